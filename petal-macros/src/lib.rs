@@ -1,0 +1,1 @@
+//! The procedural macros of Petal. Use them through the `petal` crate.

@@ -1,0 +1,1 @@
+//! Element types, strided storage, the buffer pool, and the ways in and out.

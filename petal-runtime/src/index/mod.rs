@@ -1,0 +1,1 @@
+//! Ranges, shapes and transformations: exact, and checked for overflow.

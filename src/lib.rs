@@ -1,0 +1,3 @@
+//! Lazy, fused, parallel, differentiable arrays.
+
+mod macros;
