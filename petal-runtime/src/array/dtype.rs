@@ -1,6 +1,8 @@
 //! Element types as run-time values, so that everything below the API is untyped.
 
-use super::OpaqueType;
+use std::fmt;
+
+use super::{Element, OpaqueType};
 
 /// A type that scalar operations work on. Its values travel as `u64` bit patterns, zero-extended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -60,6 +62,24 @@ pub enum DType {
 }
 
 impl DType {
+    /// The run-time description of `T`.
+    pub const fn of<T: Element>() -> Self {
+        T::TYPE.dtype()
+    }
+
+    /// The alignment of an element, in bytes.
+    pub const fn align(self) -> usize {
+        match self {
+            Self::Prim(prim) | Self::Complex(prim) => prim.size(),
+            Self::Opaque(opaque) => opaque.align,
+        }
+    }
+
+    /// Whether elements have a destructor to run.
+    pub const fn needs_drop(self) -> bool {
+        matches!(self, Self::Opaque(opaque) if opaque.needs_drop)
+    }
+
     /// The size of one element in memory, in bytes.
     pub const fn size(self) -> usize {
         match self {
@@ -80,5 +100,35 @@ impl DType {
     /// How many values make one element: two for a complex number, otherwise one.
     pub const fn parts(self) -> usize {
         if matches!(self, Self::Complex(_)) { 2 } else { 1 }
+    }
+}
+
+impl fmt::Display for Prim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Bool => "bool",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
+            Self::I32 => "i32",
+            Self::I64 => "i64",
+            Self::U8 => "u8",
+            Self::U16 => "u16",
+            Self::U32 => "u32",
+            Self::U64 => "u64",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        })
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Prim(prim) => prim.fmt(f),
+            Self::Complex(part) => write!(f, "Complex<{part}>"),
+            Self::Opaque(opaque) => f.pad(opaque.name()),
+        }
     }
 }
