@@ -1,0 +1,1 @@
+//! `LazyArray<T>`, and everything else that users call.

@@ -1,0 +1,25 @@
+//! The untyped graph that the API builds and every back end consumes.
+//!
+//! A [`Node`] pairs a shared, immutable [`Form`] (what it computes, from shapes alone) with a
+//! [`Recipe`] (its inputs, scalars and closures). A [`Snapshot`] flattens the nodes below some
+//! roots into a [`Graph`], which is pure structure and so can key a plan, and its [`Bindings`].
+
+mod closure;
+mod expr;
+mod flat;
+mod form;
+mod memo;
+mod node;
+pub mod op;
+mod routine;
+mod snapshot;
+
+pub use closure::{ArrayFn, Closure, ElementFn, Run};
+pub use expr::{Expr, ExprBuilder, Instr, Key, Reg, Typed};
+pub use flat::{Bindings, Entry, Graph, Port};
+pub use form::{ArrayType, Fold, Form, Kind, Loop, Map, Piece, Read, Reduce};
+pub use memo::{Memo, MemoKey};
+pub use node::{Node, Recipe, Value};
+pub use op::Op;
+pub use routine::Routine;
+pub use snapshot::{Leaf, Snapshot};

@@ -1,0 +1,178 @@
+//! Shared graph nodes, which swap their history for their data once they are computed.
+
+use std::{fmt, sync::Arc};
+
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::{SmallVec, smallvec};
+
+use super::{ArrayType, Closure, Form, Kind};
+use crate::{
+    array::{DType, Strided},
+    error::Location,
+    index::Shape,
+};
+
+/// What a node needs besides its form.
+#[derive(Clone, Default)]
+pub struct Recipe {
+    /// The arrays that it reads.
+    pub inputs: SmallVec<[Value; 2]>,
+    /// The bits of its run-time scalars.
+    pub scalars: SmallVec<[u64; 2]>,
+    /// Its Rust code.
+    pub closures: Vec<Closure>,
+}
+
+impl Recipe {
+    /// A recipe with inputs alone.
+    pub fn reading(inputs: impl IntoIterator<Item = Value>) -> Self {
+        Self { inputs: inputs.into_iter().collect(), ..Self::default() }
+    }
+}
+
+pub(super) struct State {
+    /// Emptied once every output has data.
+    pub recipe: Recipe,
+    /// One entry for each output, or none before the first result.
+    pub data: Vec<Option<Strided>>,
+}
+
+impl State {
+    pub fn data(&self, output: u32) -> Option<&Strided> {
+        self.data.get(output as usize)?.as_ref()
+    }
+}
+
+/// One operation, with one or more outputs.
+pub struct Node {
+    form: Arc<Form>,
+    location: Location,
+    state: Mutex<State>,
+}
+
+impl Node {
+    /// A node that has not been computed. The recipe must fit the form.
+    #[inline]
+    pub fn new(form: Arc<Form>, recipe: Recipe, location: Location) -> Arc<Self> {
+        Arc::new(Self { form, location, state: Mutex::new(State { recipe, data: Vec::new() }) })
+    }
+
+    /// What it computes.
+    pub fn form(&self) -> &Arc<Form> {
+        &self.form
+    }
+
+    /// The user's line that built it.
+    pub fn location(&self) -> Location {
+        self.location
+    }
+
+    /// A handle to each output.
+    pub fn outputs(self: &Arc<Self>) -> impl ExactSizeIterator<Item = Value> + '_ {
+        (0..self.form.outputs().len() as u32).map(|output| Value { node: self.clone(), output })
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+}
+
+/// Takes a long chain apart in a loop, where the default would recurse once for each node.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let inputs = &mut self.state.get_mut().recipe.inputs;
+        if inputs.is_empty() {
+            return;
+        }
+        let mut orphans: SmallVec<[Value; 16]> = smallvec![];
+        orphans.extend(inputs.drain(..));
+        while let Some(mut value) = orphans.pop() {
+            if let Some(node) = Arc::get_mut(&mut value.node) {
+                orphans.extend(node.state.get_mut().recipe.inputs.drain(..));
+            } else if let Some(mut node) = Arc::into_inner(value.node) {
+                // Another thread let go in between.
+                orphans.extend(node.state.get_mut().recipe.inputs.drain(..));
+            }
+        }
+    }
+}
+
+/// One output of a node: an untyped lazy array.
+#[derive(Clone)]
+pub struct Value {
+    /// The node.
+    pub node: Arc<Node>,
+    /// Which of its outputs.
+    pub output: u32,
+}
+
+impl Value {
+    /// The first output of a new node.
+    #[inline]
+    pub fn new(form: Arc<Form>, recipe: Recipe, location: Location) -> Self {
+        Self { node: Node::new(form, recipe, location), output: 0 }
+    }
+
+    /// Stored elements, under a shape with the same dims.
+    pub fn data(data: Strided, shape: Shape, location: Location) -> Self {
+        assert!(shape.dimensions() == data.layout().dims, "the shape must fit the data");
+        let form = Form::new(Kind::Data, [ArrayType { shape, dtype: data.dtype() }]);
+        let value = Self::new(form, Recipe::default(), location);
+        value.node.state().data = vec![Some(data)];
+        value
+    }
+
+    /// A placeholder.
+    pub fn unknown(array: ArrayType, location: Location) -> Self {
+        Self::new(Form::new(Kind::Unknown, [array]), Recipe::default(), location)
+    }
+
+    /// Its shape and element type.
+    #[inline]
+    pub fn array(&self) -> &ArrayType {
+        &self.node.form.outputs()[self.output as usize]
+    }
+
+    /// Its indices.
+    #[inline]
+    pub fn shape(&self) -> &Shape {
+        &self.array().shape
+    }
+
+    /// The type of its elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.array().dtype
+    }
+
+    /// Its elements, if it is data or has been computed.
+    pub fn stored(&self) -> Option<Strided> {
+        self.node.state().data(self.output).cloned()
+    }
+
+    /// Keeps a result, unless another thread was first, and returns the one that is kept.
+    pub fn keep(&self, result: Strided) -> Strided {
+        let mut state = self.node.state();
+        state.data.resize(self.node.form.outputs().len(), None);
+        let kept = state.data(self.output).cloned().unwrap_or_else(|| result.clone());
+        state.data[self.output as usize] = Some(kept.clone());
+        let complete = state.data.iter().all(Option::is_some);
+        let history = complete.then(|| std::mem::take(&mut state.recipe));
+        // Dropping may run the user's code, which may come back to this node.
+        drop(state);
+        drop(history);
+        kept
+    }
+
+    /// What tells this array from every other that is alive.
+    pub fn id(&self) -> (usize, u32) {
+        (Arc::as_ptr(&self.node) as usize, self.output)
+    }
+}
+
+/// Prints this node alone, since the graph below it may be very deep.
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {} from {}", self.dtype(), self.shape(), self.node.location)
+    }
+}

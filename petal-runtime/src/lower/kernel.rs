@@ -1,0 +1,119 @@
+//! Kernels: loop nests without branches, whose iterations are independent or folded.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::BufferId;
+use crate::{
+    graph::{Fold, Op, Reg, Typed},
+    index::{Affine, Dims},
+};
+
+/// One step of a [`Body`]. Operands come earlier in the list, and no type is a 16-bit float.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Step {
+    /// These bits.
+    Const(u64),
+    /// The low bits of one of the kernel's scalars.
+    Scalar(u32),
+    /// One of the kernel's indices, an `I64`.
+    Index(u32),
+    /// The element that one of the kernel's loads points to. A `bool` is one byte, 0 or 1.
+    Load(u32),
+    /// The element `offset` bytes (an `I64`) past where a load points. Always in bounds.
+    Gather { load: u32, offset: Reg },
+    /// A primitive operation.
+    Apply(Op, SmallVec<[Reg; 3]>),
+}
+
+/// Which way a reduction is vectorised. It fixes the order of a float sum, so lowering chooses it
+/// and nothing that depends on shards or threads may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FoldOrder {
+    /// Each result folds its elements one by one in row-major order. Vectors span results.
+    Serial,
+    /// Vectors span the last folded axis, into a fixed number of partial results that are
+    /// combined at the end.
+    Lanes,
+}
+
+/// How a kernel's last axes are folded away. No store depends on those axes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Folding {
+    /// How many axes are folded.
+    pub axes: usize,
+    /// The operation for each store. A float sum of products may use multiply-add.
+    pub folds: SmallVec<[Fold; 2]>,
+    /// The order of the elements.
+    pub order: FoldOrder,
+    /// Whether the folded value is combined with what the store's element already holds.
+    pub accumulate: bool,
+}
+
+/// What a kernel computes, free of sizes and addresses.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Body {
+    /// The steps, all of which are needed.
+    pub steps: Vec<Typed<Step>>,
+    /// The value for each store.
+    pub results: SmallVec<[Reg; 2]>,
+    /// A `bool` that is true where a result is faulty.
+    pub fault: Option<Reg>,
+    /// Present in reductions.
+    pub folding: Option<Folding>,
+}
+
+/// The element of a buffer that each iteration touches.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// The buffer.
+    pub buffer: BufferId,
+    /// 1 for the imaginary part of a complex element, otherwise 0.
+    pub part: u8,
+    /// From iterations to the buffer's positions.
+    pub map: Affine,
+    /// One bit for each axis of the buffer on which a gather may reach any position.
+    pub gathered: u64,
+}
+
+/// Where a kernel's scalar comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Scalar {
+    /// A place in [`crate::graph::Bindings::scalars`].
+    Bound(u32),
+    /// Bits that the plan knows.
+    Fixed(u64),
+    /// The distance in bytes between neighbours along an axis of a buffer.
+    Stride { buffer: BufferId, axis: usize },
+}
+
+/// What runs at each iteration of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Scalar code.
+    Body(Arc<Body>),
+    /// An element function, by its place in [`crate::graph::Bindings::closures`].
+    Call(u32),
+    /// Clones an opaque element from the one load to the one store.
+    Clone,
+}
+
+/// A box of iterations, and what each one does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// The number of iterations along each axis. None is 0.
+    pub extents: Dims,
+    /// The work.
+    pub action: Action,
+    /// What it reads.
+    pub loads: Vec<Access>,
+    /// What it writes.
+    pub stores: SmallVec<[Access; 1]>,
+    /// One output for each [`Step::Index`].
+    pub indices: Affine,
+    /// One source for each [`Step::Scalar`].
+    pub scalars: SmallVec<[Scalar; 2]>,
+}
