@@ -1,0 +1,64 @@
+//! The one error type.
+
+use std::{path::PathBuf, sync::Arc};
+
+use crate::{
+    array::AllocError,
+    index::{Range, Shape, ShapeError},
+};
+
+/// A place in the user's source.
+pub type Location = &'static std::panic::Location<'static>;
+
+/// A result whose error is Petal's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an array could not be built, computed, read or written.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    /// Shapes, ranges or axes do not fit the operation.
+    #[error("{at}: {problem}")]
+    Shape { problem: Box<ShapeError>, at: Location },
+    /// The operation cannot take these arguments.
+    #[error("{at}: {problem}")]
+    Invalid { problem: String, at: Location },
+    /// A result depends on an unknown that has no value.
+    #[error("{at}: this unknown of shape {shape} has no value; give it one with `Evaluator` or `substitute`")]
+    Unknown { shape: Box<Shape>, at: Location },
+    /// A result depends on an integer division by zero.
+    #[error("{at}: integer division by zero")]
+    DivisionByZero { at: Location },
+    /// A result depends on a read outside an array.
+    #[error("{at}: index {index} is outside the range {range}")]
+    OutOfRange { index: i64, range: Range, at: Location },
+    /// An array is too large, or memory ran out.
+    #[error(transparent)]
+    Memory(#[from] AllocError),
+    /// A back end is unknown, or cannot run here.
+    #[error("{problem}")]
+    Backend { problem: String },
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: Arc<dyn std::error::Error + Send + Sync> },
+}
+
+impl Error {
+    /// A shape error made at the user's line `at`.
+    pub(crate) fn shape(problem: ShapeError, at: Location) -> Self {
+        Self::Shape { problem: Box::new(problem), at }
+    }
+
+    /// A misuse at the user's line `at`.
+    pub(crate) fn invalid(problem: impl Into<String>, at: Location) -> Self {
+        Self::Invalid { problem: problem.into(), at }
+    }
+}
+
+impl From<ShapeError> for Error {
+    #[track_caller]
+    fn from(problem: ShapeError) -> Self {
+        Self::shape(problem, std::panic::Location::caller())
+    }
+}
