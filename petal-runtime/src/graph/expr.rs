@@ -133,6 +133,12 @@ impl ExprBuilder {
         self.push(prim, Instr::Apply(op, operands.into()))
     }
 
+    /// Appends a function, whose result type follows from its operands.
+    pub fn call(&mut self, function: Function, operands: &[Reg]) -> Reg {
+        let prim = function.result(self.prim(operands[0]));
+        self.push(prim, Instr::Call(function, operands.into()))
+    }
+
     /// The finished expression.
     pub fn finish(self, results: Vec<Reg>) -> Expr {
         Expr { instrs: self.instrs, results, expanded: OnceLock::new() }

@@ -3,6 +3,10 @@
 //! Operands have one type, which is also the result's, unless the entry says otherwise. Every
 //! operation is total: none traps or panics.
 
+mod function;
+
+pub use function::Function;
+
 /// An operation that back ends implement directly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -74,16 +78,6 @@ pub enum Op {
 pub enum Library {
     Sin,
     Cos,
-}
-
-/// An operation that is written in terms of [`Op`]s, so that it fuses on every back end.
-///
-/// It stays whole in the graph, so that it can have a derivative rule of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Function {
-    Exp,
-    Ln,
-    Sin,
-    Cos,
+    Tan,
+    Cbrt,
 }
