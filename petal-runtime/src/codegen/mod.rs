@@ -1,7 +1,12 @@
 //! Code generation: a [`Nest`] in, something that runs any box of its iterations out.
 
+mod compiled;
 mod nest;
+mod portable;
+mod target;
 
+pub use compiled::{Compiled, compilations, compile, thread_compilations};
 pub use nest::{
     Axis, Base, Bounds, Linear, Loops, Nest, Operand, ScalarSource, StoreMode, Tables,
 };
+pub use target::Target;
