@@ -1,1 +1,19 @@
 //! Ranges, shapes and transformations: exact, and checked for overflow.
+
+mod builder;
+mod error;
+mod limits;
+mod range;
+mod rational;
+mod sets;
+mod shape;
+mod transformation;
+
+pub use builder::TransformationBuilder;
+pub use error::ShapeError;
+pub use limits::{MAX_INDEX, MAX_PIECES, MAX_RANK};
+pub use range::{Members, Range};
+pub use rational::Rational;
+pub use sets::InputMask;
+pub use shape::{Dims, Point, Points, Shape};
+pub use transformation::{Output, Transformation};

@@ -1,0 +1,75 @@
+//! What can go wrong with ranges, shapes and transformations. Every error carries the values.
+
+use super::{MAX_INDEX, MAX_PIECES, MAX_RANK, Range, Rational, Shape, Transformation};
+
+/// A failed operation on ranges, shapes or transformations.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields mean")]
+pub enum ShapeError {
+    #[error("the range from {start} to {end} has step 0; use a positive or a negative step")]
+    ZeroStep { start: i128, end: i128 },
+    #[error("index overflow: {value} is beyond the limit of ±{MAX_INDEX}")]
+    IndexOverflow { value: String },
+    #[error("a transformation overflows: {operation} does not fit a ratio of 64-bit integers")]
+    CoefficientOverflow { operation: String },
+    #[error("size overflow: the number of elements in {shape} does not fit a usize")]
+    SizeOverflow { shape: Box<Shape> },
+    #[error("rank {rank} is beyond the limit of {MAX_RANK} axes")]
+    RankLimit { rank: usize },
+    #[error("the difference takes {pieces} pieces, beyond the limit of {MAX_PIECES}")]
+    PieceLimit { pieces: usize },
+    #[error("the empty range has no {property}")]
+    EmptyRange { property: &'static str },
+    #[error("cannot split {range} at {position}, which lies outside its start and end")]
+    SplitPosition { range: Range, position: i64 },
+    #[error(
+        "the ranks differ: {left} has rank {} and {right} has rank {}",
+        left.rank(),
+        right.rank()
+    )]
+    RankMismatch { left: Box<Shape>, right: Box<Shape> },
+    #[error("there is no axis {axis} in {shape}, which has rank {}", shape.rank())]
+    NoSuchAxis { axis: usize, shape: Box<Shape> },
+    #[error("there are no axes {start}..{end} in {shape}, which has rank {}", shape.rank())]
+    NoSuchAxes { start: i128, end: usize, shape: Box<Shape> },
+    #[error("cannot fuse no shapes at all: the rank would be unknown")]
+    NoShapes,
+    #[error("a transformation needs a rank, or a list to take one from")]
+    MissingRank,
+    #[error("the {list} of a transformation has length {len}, but the rank there is {rank}")]
+    ListLength { list: &'static str, len: usize, rank: usize },
+    #[error(
+        "output {output} of a transformation reads input {input}, but the input rank is {rank}"
+    )]
+    NoSuchInput { output: usize, input: usize, rank: usize },
+    #[error("input {input} of a transformation feeds two outputs, {first} and {second}")]
+    RepeatedInput { input: usize, first: usize, second: usize },
+    #[error("a transformation divides by zero")]
+    DivisionByZero,
+    #[error(
+        "cannot apply `{transformation}`, of input rank {}, to {shape}, of rank {}",
+        transformation.input_rank(),
+        shape.rank()
+    )]
+    InputRank { transformation: Box<Transformation>, shape: Box<Shape> },
+    #[error("`{transformation}` needs axis {axis} to hold only {constraint}, but it is {range}")]
+    Constraint { transformation: Box<Transformation>, axis: usize, constraint: i64, range: Range },
+    #[error("`{transformation}` gives {image} as output {output}, which is not a whole number")]
+    FractionalIndex { transformation: Box<Transformation>, output: usize, image: Rational },
+    #[error("cannot invert `{transformation}`: input {input} is free but feeds no output")]
+    NotInvertible { transformation: Box<Transformation>, input: usize },
+    #[error(
+        "cannot apply `{second}`, of input rank {}, after `{first}`, of output rank {}",
+        second.input_rank(),
+        first.output_rank()
+    )]
+    CompositionRank { first: Box<Transformation>, second: Box<Transformation> },
+    #[error("cannot apply `{second}` after `{first}`, whose output {axis} is never {constraint}")]
+    CompositionConstraint {
+        first: Box<Transformation>,
+        second: Box<Transformation>,
+        axis: usize,
+        constraint: i64,
+    },
+}
