@@ -31,6 +31,8 @@ mod layout;
 mod opaque;
 pub mod pool;
 mod strided;
+#[cfg(test)]
+mod tests;
 mod typed;
 
 pub use dtype::{DType, Prim};
@@ -42,5 +44,4 @@ pub use pool::{AllocError, Block};
 pub use strided::Strided;
 pub use typed::Array;
 
-/// The size of each axis.
-pub type Dims = smallvec::SmallVec<[usize; 4]>;
+pub use crate::index::Dims;

@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::mem::ManuallyDrop;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::chunk::{ALIGN, Chunk, HUGE_PAGE};
 
@@ -132,11 +132,15 @@ impl fmt::Debug for Block {
     }
 }
 
+#[inline]
 fn acquire(pool: &Mutex<Pool>, bytes: usize) -> Option<Chunk> {
     let class = SizeClass::holding(bytes);
-    if let Some(chunk) = pool.lock().reuse(class) {
-        return Some(chunk);
-    }
+    let reused = pool.lock().reuse(class);
+    reused.or_else(|| acquire_from_system(pool, class))
+}
+
+#[cold]
+fn acquire_from_system(pool: &Mutex<Pool>, class: SizeClass) -> Option<Chunk> {
     let chunk = Chunk::new(class.capacity).or_else(|| {
         // What waits in the pool may be just what the system lacks.
         let waiting = pool.lock().take_all();
@@ -144,15 +148,30 @@ fn acquire(pool: &Mutex<Pool>, bytes: usize) -> Option<Chunk> {
         Chunk::new(class.capacity)
     })?;
     // Its pages are untouched so far, so evicting only now does not raise resident memory.
-    let evicted = pool.lock().admit(chunk.capacity());
-    drop(evicted);
+    let mut pool = pool.lock();
+    pool.stats.fresh_allocations += 1;
+    pool.count_live(class.capacity);
+    evict_excess(pool);
     Some(chunk)
 }
 
+#[inline]
 fn release(pool: &Mutex<Pool>, chunk: Chunk) {
-    // Unmapping is slow, so it happens after the lock is released.
-    let evicted = pool.lock().put(chunk);
-    drop(evicted);
+    let mut pool = pool.lock();
+    pool.put(chunk);
+    if pool.is_over_budget() {
+        evict_excess(pool);
+    }
+}
+
+#[cold]
+fn evict_excess(mut pool: MutexGuard<'_, Pool>) {
+    while pool.is_over_budget()
+        && let Some(chunk) = pool.take_oldest()
+    {
+        // Unmapping is slow, so others may use the pool meanwhile.
+        MutexGuard::unlocked(&mut pool, || drop(chunk));
+    }
 }
 
 /// Sizes that share blocks: multiples of 64 up to 512, then four to each doubling.
@@ -202,6 +221,7 @@ impl Pool {
         }
     }
 
+    #[inline]
     fn reuse(&mut self, class: SizeClass) -> Option<Chunk> {
         // Fresh pages are so dear that a large request takes a chunk of up to twice its size.
         let choices = if class.capacity < HUGE_PAGE { 1 } else { 1 + CLASSES_PER_DOUBLING };
@@ -212,15 +232,8 @@ impl Pool {
         Some(chunk)
     }
 
-    /// Counts a chunk that came from the system, and returns those that must make way for it.
-    fn admit(&mut self, bytes: usize) -> Vec<Chunk> {
-        self.stats.fresh_allocations += 1;
-        self.count_live(bytes);
-        self.evict()
-    }
-
-    /// Takes a chunk back, and returns those that the pool may no longer hold.
-    fn put(&mut self, chunk: Chunk) -> Vec<Chunk> {
+    #[inline]
+    fn put(&mut self, chunk: Chunk) {
         let class = SizeClass::holding(chunk.capacity());
         if self.classes.len() <= class.index {
             self.classes.resize_with(class.index + 1, VecDeque::new);
@@ -229,7 +242,6 @@ impl Pool {
         self.stats.pooled_bytes += class.capacity;
         self.releases += 1;
         self.classes[class.index].push_back(Waiting { chunk, since: self.releases });
-        self.evict()
     }
 
     fn take_all(&mut self) -> Vec<VecDeque<Waiting>> {
@@ -255,20 +267,135 @@ impl Pool {
         self.epoch_peak.max(self.previous_epoch_peak)
     }
 
-    fn evict(&mut self) -> Vec<Chunk> {
-        let budget = self.recent_peak() / 2 * 3 + SLACK;
-        let mut evicted = Vec::new();
-        while self.stats.live_bytes + self.stats.pooled_bytes > budget
-            && let Some(chunk) = self.take_oldest()
-        {
-            self.stats.pooled_bytes -= chunk.capacity();
-            evicted.push(chunk);
-        }
-        evicted
+    fn is_over_budget(&self) -> bool {
+        self.stats.live_bytes + self.stats.pooled_bytes > self.recent_peak() / 2 * 3 + SLACK
     }
 
     fn take_oldest(&mut self) -> Option<Chunk> {
         let queues = self.classes.iter_mut().filter(|queue| !queue.is_empty());
-        Some(queues.min_by_key(|queue| queue[0].since)?.pop_front()?.chunk)
+        let chunk = queues.min_by_key(|queue| queue[0].since)?.pop_front()?.chunk;
+        self.stats.pooled_bytes -= chunk.capacity();
+        Some(chunk)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    /// Takes all the sizes at once and gives them back. Returns their addresses.
+    fn use_together(pool: &Mutex<Pool>, sizes: &[usize]) -> Vec<usize> {
+        let chunks: Vec<_> = sizes.iter().map(|&bytes| acquire(pool, bytes).unwrap()).collect();
+        let addresses = chunks.iter().map(|chunk| chunk.as_ptr().addr()).collect();
+        chunks.into_iter().for_each(|chunk| release(pool, chunk));
+        addresses
+    }
+
+    #[test]
+    fn size_classes_are_consecutive_and_waste_at_most_a_quarter() {
+        let mut bytes = 0;
+        for index in 0.. {
+            let class = SizeClass::holding(bytes);
+            assert_eq!((class.index, SizeClass::holding(class.capacity).index), (index, index));
+            assert!((bytes..=bytes + (bytes / 4).max(ALIGN)).contains(&class.capacity));
+            if class.capacity == MAX_BYTES {
+                break;
+            }
+            bytes = class.capacity + 1;
+        }
+    }
+
+    #[test]
+    fn blocks_are_aligned_and_writable_to_their_end() {
+        for bytes in [0, 1, 64, 1000, 40_000, 3 * MIB + 1] {
+            let block = Block::new(bytes).unwrap();
+            assert_eq!((block.as_ptr().addr() % Block::ALIGN, block.len()), (0, bytes));
+            // SAFETY: the block owns these bytes (invariant 2).
+            unsafe { block.as_ptr().write_bytes(0xa5, bytes) };
+        }
+    }
+
+    #[test]
+    fn large_blocks_start_at_different_offsets_in_a_page() {
+        for bytes in [MIB / 4, 4 * MIB] {
+            let addresses = use_together(&Mutex::new(Pool::new()), &[bytes; 16]);
+            let offsets: std::collections::HashSet<_> =
+                addresses.iter().map(|a| a % 4096).collect();
+            assert!(offsets.len() > 2, "{offsets:?}");
+        }
+    }
+
+    #[test]
+    fn the_block_freed_last_is_reused_first() {
+        let pool = Mutex::new(Pool::new());
+        let first = use_together(&pool, &[1000, 1000]);
+        assert_eq!(use_together(&pool, &[990, 1010]), [first[1], first[0]]);
+    }
+
+    #[test]
+    fn a_warm_pool_allocates_nothing() {
+        let pool = Mutex::new(Pool::new());
+        let turn = || {
+            use_together(&pool, &[64 * MIB, 64 * MIB, 100]);
+            use_together(&pool, &[48 * MIB, 40 * MIB, 5000]);
+            use_together(&pool, &[16 * MIB]);
+            pool.lock().stats.fresh_allocations
+        };
+        let warm = turn();
+        assert!((0..200).all(|_| turn() == warm));
+    }
+
+    #[test]
+    fn changing_sizes_keep_memory_near_the_peak() {
+        let pool = Mutex::new(Pool::new());
+        let growing = (1..400).map(|turn| turn * turn * 700);
+        for bytes in growing.clone().chain(growing.rev()) {
+            use_together(&pool, &[bytes, bytes / 3]);
+            let stats = pool.lock().stats;
+            assert_eq!(stats.live_bytes, 0);
+            assert!(stats.pooled_bytes <= stats.peak_bytes / 2 * 3 + SLACK, "{stats:?}");
+        }
+    }
+
+    #[test]
+    fn an_old_peak_is_forgotten() {
+        let pool = Mutex::new(Pool::new());
+        use_together(&pool, &[256 * MIB]);
+        let pooled_after = |turns| {
+            (0..turns).for_each(|_| _ = use_together(&pool, &[MIB]));
+            pool.lock().stats.pooled_bytes
+        };
+        assert_eq!(pooled_after(256), 257 * MIB);
+        assert_eq!(pooled_after(2 * TURNOVERS_PER_EPOCH * 256), MIB);
+    }
+
+    #[test]
+    fn an_emptied_pool_starts_afresh() {
+        let pool = Mutex::new(Pool::new());
+        use_together(&pool, &[MIB, 64]);
+        pool.lock().take_all();
+        use_together(&pool, &[64]);
+        let expected =
+            Stats { live_bytes: 0, pooled_bytes: 64, peak_bytes: MIB + 64, fresh_allocations: 3 };
+        assert_eq!(pool.lock().stats, expected);
+    }
+
+    #[test]
+    fn sizes_past_the_limit_are_errors() {
+        for bytes in [MAX_BYTES + 1, usize::MAX] {
+            let expected = AllocError::TooManyBytes { bytes: bytes as u128 };
+            assert_eq!(Block::new(bytes).unwrap_err(), expected);
+        }
+    }
+
+    #[test]
+    fn a_refusal_by_the_system_empties_the_pool_and_is_no_abort() {
+        let pool = Mutex::new(Pool::new());
+        use_together(&pool, &[MIB]);
+        // More than any address space holds.
+        assert!(acquire(&pool, 1 << 60).is_none());
+        assert_eq!(pool.lock().stats.pooled_bytes, 0);
     }
 }

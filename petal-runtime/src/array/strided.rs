@@ -192,15 +192,20 @@ impl Strided {
         view
     }
 
-    /// Takes the `Vec` that holds the elements, if nothing shares it and it holds no others.
-    pub(super) fn take_vec<T: Element>(mut self) -> Result<(Vec<T>, Layout), Self> {
+    /// Gives `take` the `Vec` of the elements, if nothing shares it and it holds no others.
+    /// Otherwise gives `self` to `copy`.
+    pub(super) fn with_sole_vec<T: Element, R>(
+        mut self,
+        take: impl FnOnce(Vec<T>, &Layout) -> R,
+        copy: impl FnOnce(Self) -> R,
+    ) -> R {
         if let Owner::Value(owner) = &mut self.owner
             && let Some(vec) = Arc::get_mut(owner).and_then(|owner| owner.downcast_mut::<Vec<T>>())
             && vec.len() == self.layout.len()
         {
-            return Ok((std::mem::take(vec), self.layout));
+            return take(std::mem::take(vec), &self.layout);
         }
-        Err(self)
+        copy(self)
     }
 
     #[track_caller]

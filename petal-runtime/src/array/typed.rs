@@ -6,7 +6,7 @@ use std::ops::Deref;
 
 use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayViewD, Data, Dimension, IxDyn, ShapeBuilder};
 
-use super::{Element, Strided};
+use super::{Dims, Element, Layout, Strided};
 
 /// A computed array, numbered from 0. A scalar has rank 0.
 ///
@@ -63,10 +63,7 @@ impl<T: Element> Array<T> {
         if !self.is_standard_layout() {
             return self.to_vec();
         }
-        match self.into_strided().take_vec() {
-            Ok((vec, _)) => vec,
-            Err(data) => Self::from_strided(data).to_vec(),
-        }
+        self.into_strided().with_sole_vec(|vec, _| vec, |data| Self::from_strided(data).to_vec())
     }
 
     /// Copies the elements into an ndarray array.
@@ -81,15 +78,13 @@ impl<T: Element> Array<T> {
         if self.is_empty() {
             return self.to_ndarray();
         }
-        match self.into_strided().take_vec() {
-            Ok((vec, layout)) => {
-                // ndarray keeps signed strides in `usize`s.
-                let strides: Vec<_> = layout.strides.iter().map(|s| s.cast_unsigned()).collect();
-                ArrayD::from_shape_vec(IxDyn(&layout.dims).strides(IxDyn(&strides)), vec)
-                    .expect("a layout that reaches every element of a vector fits it")
-            }
-            Err(data) => data.view().to_owned(),
-        }
+        let adopt = |vec, layout: &Layout| {
+            // ndarray keeps signed strides in `usize`s.
+            let strides: Dims = layout.strides.iter().map(|s| s.cast_unsigned()).collect();
+            ArrayD::from_shape_vec(IxDyn(&layout.dims).strides(IxDyn(&strides)), vec)
+                .expect("a layout that reaches every element of a vector fits it")
+        };
+        self.into_strided().with_sole_vec(adopt, |data| data.view().to_owned())
     }
 }
 

@@ -1,0 +1,4 @@
+//! Storage as the rest of the crate uses it.
+
+mod ownership;
+mod views;
