@@ -1,0 +1,16 @@
+//! NumPy's files: a path in and an [`Array`](crate::array::Array) out, and the reverse.
+//!
+//! Libraries handle the header and the zip archive. The elements go straight between the file and
+//! the array's own memory, so a file is never held twice.
+
+mod decode;
+mod descriptor;
+mod encode;
+pub mod npy;
+pub mod npz;
+mod problem;
+mod replace;
+
+/// How many bytes are converted at a time: few enough to stay in a core's own cache. It is a
+/// multiple of every element size.
+const PIECE_BYTES: usize = 128 << 10;

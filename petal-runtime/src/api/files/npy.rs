@@ -1,0 +1,47 @@
+//! Reads and writes NumPy's `.npy` files, which hold one array each.
+//!
+//! Elements may be `bool`, any integer, `f16`, `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
+
+use std::fs::File;
+use std::path::Path;
+
+use super::decode::decode;
+pub use super::encode::Writable;
+use super::problem::Problem;
+use super::replace::replace;
+use crate::array::{Array, DType, Element, Strided};
+use crate::error::Result;
+
+/// Reads the array that `numpy.save` wrote to `path`.
+///
+/// Formats 1 to 3, both byte orders and Fortran order are read, straight into the array's memory.
+/// As in NumPy, a `bool` is true unless its byte is 0.
+///
+/// # Errors
+///
+/// If the file is missing, damaged or truncated, or holds another type than `T`: nothing is
+/// converted silently.
+pub fn read<T: Element>(path: impl AsRef<Path>) -> Result<Array<T>> {
+    let path = path.as_ref();
+    let data = read_untyped(path, DType::of::<T>()).map_err(|problem| problem.in_file(path))?;
+    Ok(Array::from_strided(data))
+}
+
+/// Writes an array of any layout to `path`, for `numpy.load` to read.
+///
+/// # Errors
+///
+/// If the file cannot be written, or NumPy lacks the element type. A file that was at `path` is
+/// then left as it was.
+pub fn write(path: impl AsRef<Path>, array: &(impl Writable + ?Sized)) -> Result<()> {
+    let path = path.as_ref();
+    replace(path, |file| array.elements().encode(file)).map_err(|problem| problem.in_file(path))
+}
+
+fn read_untyped(path: &Path, wanted: DType) -> Result<Strided, Problem> {
+    let mut file = File::open(path)?;
+    let metadata = file.metadata()?;
+    // A pipe has no length to check the header against.
+    let bytes = if metadata.is_file() { metadata.len() } else { u64::MAX };
+    decode(&mut file, bytes, wanted)
+}
