@@ -3,6 +3,8 @@
 mod builder;
 mod error;
 mod limits;
+#[doc(hidden)]
+pub mod literal;
 mod range;
 mod rational;
 mod sets;
