@@ -2,7 +2,7 @@
 
 mod compiled;
 mod nest;
-mod portable;
+pub mod portable;
 mod target;
 
 pub use compiled::{Compiled, compilations, compile, thread_compilations};
