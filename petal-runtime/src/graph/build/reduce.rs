@@ -1,0 +1,253 @@
+//! Reductions: a [`Value`] and some of its axes in, an array without those axes out.
+
+use std::slice::from_ref;
+
+use smallvec::SmallVec;
+
+use super::{
+    Constant, Operand, Operation, Parts, Problem, apply, broadcast, elementwise::map_form, fill,
+    indices, moves, node, require,
+};
+use crate::{
+    array::{DType, Prim},
+    error::{Error, Location, Result},
+    graph::{
+        ArrayType, ExprBuilder, Fold, Form, Instr, Key, Kind, Op, Read, Reduce, Value, op::Function,
+    },
+    index::{Affine, Range, Shape},
+};
+
+fn cast(value: &Value, to: DType, at: Location) -> Result<Value> {
+    match value.dtype() == to {
+        true => Ok(value.clone()),
+        false => apply(Operation::Cast(to), &[value.into()], at),
+    }
+}
+
+/// Runs `work` in `F32` if `value` holds 16-bit floats, and rounds only its result.
+fn widened(value: &Value, at: Location, work: impl FnOnce(&Value) -> Result<Value>) -> Result<Value> {
+    match value.dtype() {
+        narrow @ DType::Prim(Prim::F16 | Prim::Bf16) => {
+            cast(&work(&cast(value, DType::Prim(Prim::F32), at)?)?, narrow, at)
+        }
+        _ => work(value),
+    }
+}
+
+/// Folds `axes` away. They may come in any order. The elements are not opaque.
+pub fn reduce(fold: Fold, value: &Value, axes: &[usize], at: Location) -> Result<Value> {
+    match (value.dtype(), fold) {
+        (DType::Complex(_), Fold::Product) => complex_product(value, axes, at),
+        (DType::Complex(_), _) => {
+            let part = |part| reduce_real(fold, &apply(part, &[value.into()], at)?, axes, at);
+            let (re, im) = (part(Operation::Re)?, part(Operation::Im)?);
+            apply(Operation::Complex, &[(&re).into(), (&im).into()], at)
+        }
+        _ => widened(value, at, |value| reduce_real(fold, value, axes, at)),
+    }
+}
+
+/// The shape that is left of `source` without `axes`.
+fn remaining(source: &Shape, axes: &[usize]) -> Result<Shape, Problem> {
+    Ok(moves::other_axes(source, axes)?.iter().map(|&axis| source.ranges()[axis]).collect())
+}
+
+fn reduce_real(fold: Fold, value: &Value, axes: &[usize], at: Location) -> Result<Value> {
+    node("reduce", (fold, axes), from_ref(value), at, || {
+        let (source, dtype) = (value.shape(), value.dtype());
+        let output = ArrayType { shape: remaining(source, axes)?, dtype };
+        if axes.is_empty() {
+            return Ok(Form::view(output, Affine::identity(source.rank())));
+        }
+        for &axis in axes {
+            require!(
+                !(matches!(fold, Fold::Minimum | Fold::Maximum) && source.ranges()[axis].is_empty()),
+                "there is no {} element along axis {axis} of {source}, which is empty",
+                if fold == Fold::Minimum { "least" } else { "greatest" }
+            );
+        }
+        let fold = match (fold, dtype) {
+            (Fold::Minimum, DType::Prim(Prim::Bool)) => Fold::All,
+            (Fold::Maximum, DType::Prim(Prim::Bool)) => Fold::Any,
+            _ => fold,
+        };
+        let mut axes = SmallVec::from_slice(axes);
+        axes.sort_unstable();
+        Ok(Form::new(Kind::Reduce(Reduce { fold, axes }), [output]))
+    })
+}
+
+/// The parts of a product mix, so it cannot be two folds.
+fn complex_product(value: &Value, axes: &[usize], at: Location) -> Result<Value> {
+    let source = value.shape();
+    let rest = remaining(source, axes).map_err(|problem| problem.at(at))?;
+    if source.is_empty() {
+        return cast(&fill(&rest, 1.into(), at)?, value.dtype(), at);
+    }
+    let order: Vec<usize> =
+        axes.iter().copied().chain((0..source.rank()).filter(|k| !axes.contains(k))).collect();
+    let mut factors = super::Reshaping::new(value.clone(), at);
+    factors.permute(&order)?;
+    factors.activate(axes.len())?;
+    factors.flatten()?;
+    let mut multiply = |low: &[Value], high: &[Value]| {
+        Ok(vec![apply(Op::Mul, &[(&low[0]).into(), (&high[0]).into()], at)?])
+    };
+    Ok(tree_reduce(&[factors.finish()], &mut multiply, at)?.swap_remove(0))
+}
+
+/// The sum along `axes`, divided by the number of its terms less `ddof`.
+fn average(value: &Value, axes: &[usize], ddof: f64, at: Location) -> Result<Value> {
+    let sum = reduce(Fold::Sum, value, axes, at)?;
+    let count: f64 = axes.iter().map(|&axis| value.shape().ranges()[axis].len() as f64).product();
+    let prim = value.dtype().prim().expect("only floats have averages");
+    apply(Op::Div, &[(&sum).into(), Constant::float(prim, (count - ddof).max(0.0)).into()], at)
+}
+
+/// The mean of real or complex floats along `axes`.
+pub fn mean(value: &Value, axes: &[usize], at: Location) -> Result<Value> {
+    widened(value, at, |value| average(value, axes, 0.0, at))
+}
+
+/// The variance of floats along `axes`, in two passes, so that a large mean costs no precision.
+pub fn variance(value: &Value, axes: &[usize], ddof: f64, at: Location) -> Result<Value> {
+    widened(value, at, |value| {
+        let mean = moves::repeat(&mean(value, axes, at)?, value.shape(), axes, at)?;
+        let deviation = apply(Op::Sub, &[value.into(), (&mean).into()], at)?;
+        let square = apply(Op::Mul, &[(&deviation).into(), (&deviation).into()], at)?;
+        average(&square, axes, ddof, at)
+    })
+}
+
+/// Where along `axes` the [`Fold::Minimum`] or [`Fold::Maximum`] lies: an `I64` index for each.
+///
+/// A NaN beats every number. Ties go to the least index of `axes[0]`, then of `axes[1]`, and so on.
+pub fn arg_extreme(fold: Fold, value: &Value, axes: &[usize], at: Location) -> Result<Vec<Value>> {
+    let shape = value.shape();
+    let both = |op: Op, a: &Value, b: &Value| apply(op, &[a.into(), b.into()], at);
+    let extreme = moves::repeat(&reduce(fold, value, axes, at)?, shape, axes, at)?;
+    let mut hit = both(Op::Eq, value, &extreme)?;
+    if value.dtype().prim().is_some_and(Prim::is_float) {
+        hit = both(Op::Or, &hit, &apply(Function::IsNan, &[value.into()], at)?)?;
+    }
+    let mut found = Vec::with_capacity(axes.len());
+    for &axis in axes {
+        let index = indices(shape, axis, at)?;
+        let candidates = apply(Op::Select, &[(&hit).into(), (&index).into(), i64::MAX.into()], at)?;
+        let least = reduce(Fold::Minimum, &candidates, axes, at)?;
+        if found.len() + 1 < axes.len() {
+            hit = both(Op::Eq, &candidates, &moves::repeat(&least, shape, axes, at)?)?;
+        }
+        found.push(least);
+    }
+    Ok(found)
+}
+
+/// What a reduction without an initial value leaves of `shape`.
+pub fn without_first_axis(shape: &Shape, at: Location) -> Result<Shape> {
+    let problem = match shape.ranges() {
+        [first, rest @ ..] if !first.is_empty() => return Ok(rest.into()),
+        [] => "it has no axis".to_owned(),
+        _ => format!("axis 0 of {shape} is empty, and there is no initial value"),
+    };
+    Err(Error::invalid(format!("cannot reduce this array: {problem}"), at))
+}
+
+/// Combines the lower and the higher of many pairs at once. The pairs lie along axis 0.
+type Combine<'a> = dyn FnMut(&[Value], &[Value]) -> Result<Vec<Value>> + 'a;
+
+/// Reduces axis 0 of `values`, which are broadcast and not opaque, by the halving tree.
+///
+/// `combine` is called once for each level. With `2^d <= n` elements, the tree has `2^d` nodes at
+/// depth `d`, each over one element or two, and is perfect above them. So only its lowest level is
+/// irregular, and gathers; every other pairs neighbours.
+pub fn tree_reduce(values: &[Value], combine: &mut Combine, at: Location) -> Result<Vec<Value>> {
+    let mut level = broadcast(values, at)?.into_vec();
+    let Some(first) = level.first() else { return Ok(level) };
+    let rest = without_first_axis(first.shape(), at)?;
+    let len = first.shape().ranges()[0].len();
+    let mut merge = |low: &[Value], high: &[Value]| {
+        let merged = combine(low, high)?;
+        let shape = low[0].shape();
+        let fit = |value: &Value| match value.shape().ranges() == shape.ranges() {
+            true => Ok(value.clone()),
+            false => moves::broadcast_to(value, shape, at),
+        };
+        if merged.len() != low.len() {
+            let (given, returned) = (low.len(), merged.len());
+            return Err(Error::invalid(format!("{given} arrays were reduced to {returned}"), at));
+        }
+        merged.iter().map(fit).collect::<Result<Vec<_>>>()
+    };
+    let mut width = 1 << len.ilog2();
+    if width < len {
+        let shape = rest.enlarge(Range::upto(width));
+        let leaves = |leaf| -> Result<Vec<_>> {
+            level.iter().map(|value| lowest_level(leaf, from_ref(value), len, &shape, at)).collect()
+        };
+        let (low, high) = (leaves(Leaf::First)?, leaves(Leaf::Last)?);
+        let is_pair = lowest_level(Leaf::IsPair, &[], len, &shape, at)?;
+        let choose = |(merged, alone): (&Value, &Value)| {
+            apply(Op::Select, &[&is_pair, merged, alone].map(Operand::from), at)
+        };
+        level = merge(&low, &high)?.iter().zip(&low).map(choose).collect::<Result<_>>()?;
+    }
+    while width > 1 {
+        width /= 2;
+        let shape = rest.enlarge(Range::upto(width));
+        let every_other = |start| -> Result<Vec<_>> {
+            let rows = (0..shape.rank()).map(|axis| if axis == 0 { (start, 2) } else { (0, 1) });
+            let map = Affine::diagonal(rows);
+            level.iter().map(|value| moves::view(value, &shape, &map, at)).collect()
+        };
+        level = merge(&every_other(0)?, &every_other(1)?)?;
+    }
+    level.iter().map(|value| moves::drop_axes(value, &[0], at)).collect()
+}
+
+/// What to find for each node on the lowest full level of a halving tree.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Leaf {
+    First,
+    Last,
+    IsPair,
+}
+
+/// A map over that level, whose nodes lie along axis 0 of `shape`. The tree has `len` elements.
+fn lowest_level(leaf: Leaf, input: &[Value], len: usize, shape: &Shape, at: Location) -> Result<Value> {
+    node("leaves", (leaf, len, shape.ranges()), input, at, || {
+        let mut expr = ExprBuilder::default();
+        let [zero, one] = [0, 1].map(|bits| expr.push(Prim::I64, Instr::Const(bits)));
+        let path = expr.push(Prim::I64, Instr::Index(0));
+        let (mut start, mut size) = (zero, expr.push(Prim::I64, Instr::Size(len as u64)));
+        // Each bit of a node's number says which half to descend into.
+        for bit in (0..len.ilog2()).rev() {
+            let mask = expr.push(Prim::I64, Instr::Const(1 << bit));
+            let masked = expr.apply(Op::And, &[path, mask]);
+            let is_high = expr.apply(Op::Ne, &[masked, zero]);
+            let high = expr.apply(Op::Shr, &[size, one]);
+            let low = expr.apply(Op::Sub, &[size, high]);
+            let skipped = expr.apply(Op::Select, &[is_high, low, zero]);
+            start = expr.apply(Op::Add, &[start, skipped]);
+            size = expr.apply(Op::Select, &[is_high, high, low]);
+        }
+        let position = match leaf {
+            Leaf::IsPair => {
+                let is_pair = expr.apply(Op::Lt, &[one, size]);
+                return Ok(map_form(expr, is_pair.into(), Vec::new(), shape.clone()));
+            }
+            Leaf::First => start,
+            Leaf::Last => {
+                let extra = expr.apply(Op::Shr, &[size, one]);
+                expr.apply(Op::Add, &[start, extra])
+            }
+        };
+        let element = Parts::push(&mut expr, input[0].dtype(), |part| Instr::Gather {
+            read: 0,
+            part,
+            keys: Box::new([Key { axis: 0, position }]),
+        });
+        let map = Affine::diagonal((0..shape.rank()).map(|axis| (0, i64::from(axis != 0))));
+        Ok(map_form(expr, element, vec![Read { input: 0, map }], shape.clone()))
+    })
+}
