@@ -62,3 +62,10 @@ impl From<ShapeError> for Error {
         Self::shape(problem, std::panic::Location::caller())
     }
 }
+
+/// The error that a failed array shares with those built on it.
+impl From<Arc<Error>> for Error {
+    fn from(shared: Arc<Error>) -> Self {
+        Arc::unwrap_or_clone(shared)
+    }
+}

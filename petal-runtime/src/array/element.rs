@@ -61,8 +61,6 @@ impl Element for char {}
 impl Element for String {}
 impl Element for &'static str {}
 impl<T: Clone + Send + Sync + 'static> Element for Option<T> {}
-impl<T: Clone + Send + Sync + 'static> Element for Vec<T> {}
-impl<T: Clone + Send + Sync + 'static, const N: usize> Element for [T; N] {}
 
 macro_rules! tuples {
     () => {};

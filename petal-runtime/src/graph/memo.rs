@@ -5,7 +5,8 @@ use std::{borrow::Borrow, cell::RefCell};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::index::Shape;
+use super::ArrayType;
+use crate::{array::DType, index::Shape};
 
 /// Words that determine a result in full.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,24 @@ impl MemoKey {
     pub fn word(&mut self, word: u64) -> &mut Self {
         self.0.push(word);
         self
+    }
+
+    /// Appends the name of an operation, by its address.
+    #[inline]
+    pub fn name(&mut self, name: &'static str) -> &mut Self {
+        self.word(name.as_ptr().addr() as u64).word(name.len() as u64)
+    }
+
+    /// Appends the type of an array.
+    #[inline]
+    pub fn array(&mut self, array: &ArrayType) -> &mut Self {
+        self.word(type_code(array.dtype)).shape(&array.shape)
+    }
+
+    /// Appends the type of a scalar, which differs from that of every array.
+    #[inline]
+    pub fn scalar(&mut self, dtype: DType) -> &mut Self {
+        self.word(!type_code(dtype))
     }
 
     /// Appends a shape, rank first, so that lists of shapes cannot run together.
@@ -35,6 +54,16 @@ impl MemoKey {
     pub fn value(&mut self, value: impl std::hash::Hash) -> &mut Self {
         value.hash(self);
         self
+    }
+}
+
+/// A word that no other type has. Addresses lie far above the codes of the numbers.
+#[inline]
+fn type_code(dtype: DType) -> u64 {
+    match dtype {
+        DType::Prim(prim) => 2 * prim as u64,
+        DType::Complex(part) => 2 * part as u64 + 1,
+        DType::Opaque(opaque) => std::ptr::from_ref(opaque).addr() as u64,
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`Recipe`] (its inputs, scalars and closures). A [`Snapshot`] flattens the nodes below some
 //! roots into a [`Graph`], which is pure structure and so can key a plan, and its [`Bindings`].
 
+pub mod build;
 mod closure;
 mod expr;
 mod flat;

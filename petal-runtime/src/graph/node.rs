@@ -117,9 +117,13 @@ impl Value {
     pub fn data(data: Strided, shape: Shape, location: Location) -> Self {
         assert!(shape.dimensions() == data.layout().dims, "the shape must fit the data");
         let form = Form::new(Kind::Data, [ArrayType { shape, dtype: data.dtype() }]);
-        let value = Self::new(form, Recipe::default(), location);
-        value.node.state().data = vec![Some(data)];
-        value
+        Self::holding(form, data, location)
+    }
+
+    /// Stored elements, under a form of [`Kind::Data`] that fits them.
+    pub(super) fn holding(form: Arc<Form>, data: Strided, location: Location) -> Self {
+        let state = Mutex::new(State { recipe: Recipe::default(), data: vec![Some(data)] });
+        Self { node: Arc::new(Node { form, location, state }), output: 0 }
     }
 
     /// A placeholder.

@@ -68,7 +68,7 @@ impl Range {
 
     /// [`Range::new`] for arguments of any integer type.
     #[inline]
-    pub(super) fn from_wide_bounds(
+    pub(crate) fn from_wide_bounds(
         start: i128,
         end: i128,
         step: i128,

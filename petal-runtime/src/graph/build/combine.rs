@@ -190,9 +190,9 @@ pub fn pad(values: &[Value; 2], axis: usize, [before, after]: [usize; 2], at: Lo
         let [source, padding] = values.each_ref().map(Value::shape);
         require!(padding.rank() == 0, "the padding must be one value, but has the shape {padding}");
         let (range, rank) = (source.range(axis)?, source.rank());
-        let start = i128::from(range.first()) - i128::from(range.stride()) * before as i128;
+        let lower = Range::from_parts(range.first(), -range.stride(), before.saturating_add(1))?;
         let len = before.saturating_add(range.len()).saturating_add(after);
-        let padded = Range::from_parts(crate::index::checked_index(start)?, range.stride(), len)?;
+        let padded = Range::from_parts(lower.first(), range.stride(), len)?;
         let shape = source.with_range(axis, padded)?;
         let pieces = vec![
             slab(&shape, axis, 0, before, read(1, Affine::zero(rank, 0)))?,

@@ -156,12 +156,16 @@ pub fn without_first_axis(shape: &Shape, at: Location) -> Result<Shape> {
 /// Combines the lower and the higher of many pairs at once. The pairs lie along axis 0.
 type Combine<'a> = dyn FnMut(&[Value], &[Value]) -> Result<Vec<Value>> + 'a;
 
-/// Reduces axis 0 of `values`, which are broadcast and not opaque, by the halving tree.
+/// Reduces axis 0 of `values`, which are broadcast, by the halving tree.
 ///
 /// `combine` is called once for each level. With `2^d <= n` elements, the tree has `2^d` nodes at
 /// depth `d`, each over one element or two, and is perfect above them. So only its lowest level is
 /// irregular, and gathers; every other pairs neighbours.
 pub fn tree_reduce(values: &[Value], combine: &mut Combine, at: Location) -> Result<Vec<Value>> {
+    if let Some(value) = values.iter().find(|value| value.dtype().prim().is_none()) {
+        let problem = format!("`tree_reduce` needs numbers, not {}; use `reduce`", value.dtype());
+        return Err(Error::invalid(problem, at));
+    }
     let mut level = broadcast(values, at)?.into_vec();
     let Some(first) = level.first() else { return Ok(level) };
     let rest = without_first_axis(first.shape(), at)?;
@@ -173,10 +177,6 @@ pub fn tree_reduce(values: &[Value], combine: &mut Combine, at: Location) -> Res
             true => Ok(value.clone()),
             false => moves::broadcast_to(value, shape, at),
         };
-        if merged.len() != low.len() {
-            let (given, returned) = (low.len(), merged.len());
-            return Err(Error::invalid(format!("{given} arrays were reduced to {returned}"), at));
-        }
         merged.iter().map(fit).collect::<Result<Vec<_>>>()
     };
     let mut width = 1 << len.ilog2();

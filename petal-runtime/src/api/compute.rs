@@ -1,0 +1,58 @@
+//! Running graphs: lazy arrays in, their elements out.
+
+use std::panic;
+
+use super::{Arrays, LazyArray, arrays::Members};
+use crate::{
+    array::{Array, Element},
+    backend::Backend,
+    error::{Error, Result},
+};
+
+/// Computes a lazy array, or a tuple or list of them, as one graph that shares common work.
+///
+/// Each result is row-major and numbered from 0. Afterwards each argument keeps its shape but
+/// stands for its stored result, so later uses do not compute it again.
+#[track_caller]
+pub fn compute<A: Arrays>(arrays: A) -> Result<A::Computed> {
+    let members = Members::of(&arrays, panic::Location::caller());
+    let results = Backend::with_current(|backend| backend.compute(members.values()?))?;
+    Ok(members.outline.fill(results.into_iter(), A::computed))
+}
+
+/// Computes arrays as [`compute`] does, but returns them as lazy arrays with their ranges intact.
+///
+/// Their history is freed, so a loop that persists its state runs in flat memory.
+#[track_caller]
+pub fn persist<A: Arrays>(arrays: A) -> Result<A::Lazy> {
+    let members = Members::of(&arrays, panic::Location::caller());
+    let values = members.values()?;
+    Backend::with_current(|backend| backend.persist(values))?;
+    Ok(members.outline.lazy::<A>(Ok(values.iter().cloned())))
+}
+
+/// # Running
+impl<T: Element> LazyArray<T> {
+    /// Computes the elements. See [`compute`].
+    #[track_caller]
+    pub fn compute(&self) -> Result<Array<T>> {
+        compute(self)
+    }
+
+    /// Computes the elements and keeps them. See [`persist`].
+    #[track_caller]
+    pub fn persist(&self) -> Result<Self> {
+        persist(self)
+    }
+
+    /// Computes the one element of an array of rank 0.
+    #[track_caller]
+    pub fn item(&self) -> Result<T> {
+        let shape = self.try_shape()?;
+        if shape.rank() != 0 {
+            let problem = format!("`item` needs an array of rank 0, but this one has shape {shape}");
+            return Err(Error::invalid(problem, panic::Location::caller()));
+        }
+        Ok(self.compute()?.first().expect("an array of rank 0 has one element").clone())
+    }
+}

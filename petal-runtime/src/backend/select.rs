@@ -1,0 +1,186 @@
+//! Which back end runs: a name, the environment or a scope in, an [`Engine`] out.
+
+use std::{
+    cell::RefCell,
+    env, fmt,
+    sync::{Arc, LazyLock},
+};
+
+use super::{Engine, Native, NativeSettings, Reference, testing::Testing};
+use crate::{
+    codegen::Target,
+    error::{Error, Result},
+};
+
+/// A way to compute. The choice never changes a result, except for the rounding of float sums.
+///
+/// The default is [`Backend::native`], unless the environment variable `PETAL_BACKEND` holds
+/// another's [name](Backend::named). `PETAL_DEBUG=1` gives it the [debug flag](Backend::debug).
+/// [`with_backend`] replaces it for a scope. Clones share their plans, and threads are always those
+/// of the current rayon pool.
+#[derive(Clone)]
+pub struct Backend {
+    choice: Choice,
+    engine: Arc<dyn Engine>,
+}
+
+#[derive(Clone)]
+enum Choice {
+    Reference,
+    Native(Target),
+    Testing(Arc<[Backend]>),
+}
+
+fn target_name(target: Target) -> &'static str {
+    match target {
+        Target::Portable => "portable",
+        Target::Avx2 => "avx2",
+        Target::Avx512 => "avx512",
+    }
+}
+
+fn refusal(problem: String) -> Error {
+    Error::Backend { problem }
+}
+
+impl Backend {
+    fn new(choice: Choice, check: bool) -> Self {
+        let engine: Arc<dyn Engine> = match &choice {
+            Choice::Reference => Arc::new(Reference),
+            &Choice::Native(target) => {
+                Arc::new(Native::new(NativeSettings { target, check, ..NativeSettings::default() }))
+            }
+            Choice::Testing(backends) if check => {
+                Arc::new(Testing(backends.iter().map(|backend| backend.debug(true)).collect()))
+            }
+            Choice::Testing(backends) => Arc::new(Testing(backends.clone())),
+        };
+        Self { choice, engine }
+    }
+
+    /// The slow back end that works element by element from the definitions.
+    pub fn reference() -> Self {
+        Self::new(Choice::Reference, false)
+    }
+
+    /// Fused, parallel kernels as plain Rust loops. It generates no code, so it runs anywhere.
+    pub fn portable() -> Self {
+        Self::new(Choice::Native(Target::Portable), false)
+    }
+
+    /// Fused, parallel kernels in the best vector instructions of this machine.
+    pub fn native() -> Self {
+        Self::new(Choice::Native(Target::best()), false)
+    }
+
+    /// Runs every one of `backends`, and reports an error unless they agree.
+    ///
+    /// Results must have the same bits, NaN payloads aside. Floats that depend on a float sum or
+    /// product need only be close. Elements that are not numbers are not compared.
+    ///
+    /// # Panics
+    ///
+    /// If `backends` is empty.
+    #[track_caller]
+    pub fn testing(backends: impl IntoIterator<Item = Self>) -> Self {
+        let backends: Arc<[Self]> = backends.into_iter().collect();
+        assert!(!backends.is_empty(), "the testing back end needs at least one other");
+        Self::new(Choice::Testing(backends), false)
+    }
+
+    /// Each back end that this machine runs, the reference first.
+    pub fn available() -> Vec<Self> {
+        let targets = Target::ALL.into_iter().rev().filter(|target| target.is_available());
+        let native = targets.map(|target| Self::new(Choice::Native(target), false));
+        std::iter::once(Self::reference()).chain(native).collect()
+    }
+
+    /// The back end called `reference`, `portable`, `avx2` or `avx512`, if this machine runs it.
+    ///
+    /// `native` is the fastest of them, and `testing` compares them all.
+    pub fn named(name: &str) -> Result<Self> {
+        let target = Target::ALL.into_iter().find(|&target| target_name(target) == name);
+        let reason = match (name, target) {
+            ("reference", _) => return Ok(Self::reference()),
+            ("native", _) => return Ok(Self::native()),
+            ("testing", _) => return Ok(Self::testing(Self::available())),
+            (_, Some(target)) if target.is_available() => {
+                return Ok(Self::new(Choice::Native(target), false));
+            }
+            (_, Some(_)) => "needs instructions that this machine lacks",
+            ("neon" | "cuda", _) => "is not part of this build of Petal",
+            _ => "does not exist",
+        };
+        let choices: Vec<_> = Self::available().iter().map(Self::name).collect();
+        Err(refusal(format!("the back end `{name}` {reason}; choose from {}", choices.join(", "))))
+    }
+
+    /// The back end that computes on this thread now. Fails if `PETAL_BACKEND` names a bad one.
+    pub fn current() -> Result<Self> {
+        Self::with_current(|backend| Ok(backend.clone()))
+    }
+
+    /// The same back end with no plans yet, and with every stage's checker on or off.
+    #[must_use]
+    pub fn debug(&self, check: bool) -> Self {
+        Self::new(self.choice.clone(), check)
+    }
+
+    /// The name that [`Backend::named`] knows it by.
+    pub fn name(&self) -> &'static str {
+        match self.choice {
+            Choice::Reference => "reference",
+            Choice::Native(target) => target_name(target),
+            Choice::Testing(_) => "testing",
+        }
+    }
+
+    pub(crate) fn engine(&self) -> &dyn Engine {
+        &*self.engine
+    }
+
+    /// Runs `work` on the current back end, without the shared counter that a clone would touch.
+    #[inline]
+    pub(crate) fn with_current<R>(work: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
+        match SCOPED.with_borrow(Option::clone) {
+            Some(backend) => work(&backend),
+            None => work(DEFAULT.as_ref().map_err(Error::clone)?),
+        }
+    }
+
+    fn from_environment() -> Result<Self> {
+        let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let backend = match setting("PETAL_BACKEND") {
+            Some(name) => Self::named(&name.to_string_lossy())
+                .map_err(|error| refusal(format!("PETAL_BACKEND: {error}")))?,
+            None => Self::native(),
+        };
+        Ok(backend.debug(setting("PETAL_DEBUG").is_some_and(|value| value != "0")))
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Backend({})", self.name())
+    }
+}
+
+static DEFAULT: LazyLock<Result<Backend>> = LazyLock::new(Backend::from_environment);
+
+thread_local! {
+    static SCOPED: RefCell<Option<Backend>> = const { RefCell::new(None) };
+}
+
+/// Makes `backend` the one that this thread computes on, until `work` returns or panics.
+pub fn with_backend<R>(backend: &Backend, work: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Backend>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SCOPED.set(self.0.take());
+        }
+    }
+
+    let _outer = Restore(SCOPED.replace(Some(backend.clone())));
+    work()
+}
