@@ -25,7 +25,9 @@ pub enum Error {
     #[error("{at}: {problem}")]
     Invalid { problem: String, at: Location },
     /// A result depends on an unknown that has no value.
-    #[error("{at}: this unknown of shape {shape} has no value; give it one with `Evaluator` or `substitute`")]
+    #[error(
+        "{at}: this unknown of shape {shape} has no value; give it one with `Evaluator` or `substitute`"
+    )]
     Unknown { shape: Box<Shape>, at: Location },
     /// A result depends on an integer division by zero.
     #[error("{at}: integer division by zero")]

@@ -1,4 +1,14 @@
 //! The runtime of Petal. Use it through the `petal` crate.
 
+pub mod api;
 pub mod array;
+pub mod backend;
+pub mod codegen;
+pub mod error;
+pub mod graph;
 pub mod index;
+pub mod lower;
+
+#[cfg(feature = "half")]
+pub use half;
+pub use {ndarray, num_complex};

@@ -50,7 +50,8 @@ impl<T: Element> LazyArray<T> {
     pub fn item(&self) -> Result<T> {
         let shape = self.try_shape()?;
         if shape.rank() != 0 {
-            let problem = format!("`item` needs an array of rank 0, but this one has shape {shape}");
+            let problem =
+                format!("`item` needs an array of rank 0, but this one has shape {shape}");
             return Err(Error::invalid(problem, panic::Location::caller()));
         }
         Ok(self.compute()?.first().expect("an array of rank 0 has one element").clone())

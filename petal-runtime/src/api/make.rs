@@ -1,9 +1,7 @@
 //! Arrays from nothing: Rust values and shapes in, lazy arrays out.
 
 use super::{
-    IntoLazy, LazyArray, Number, Scalar, ToShape,
-    convert::Argument,
-    convert::value_of,
+    IntoLazy, LazyArray, Number, Scalar, ToShape, convert::Argument, convert::value_of,
     lazy_array::Attempt,
 };
 use crate::{

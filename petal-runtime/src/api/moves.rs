@@ -73,7 +73,13 @@ impl<T: Element> LazyArray<T> {
     /// Extends `axis` by `before` indices below and `after` above, and fills them with `value`.
     /// The other elements keep their indices.
     #[track_caller]
-    pub fn pad(&self, axis: usize, before: usize, after: usize, value: impl IntoLazy<Elem = T>) -> Self {
+    pub fn pad(
+        &self,
+        axis: usize,
+        before: usize,
+        after: usize,
+        value: impl IntoLazy<Elem = T>,
+    ) -> Self {
         Self::build(|at| {
             let values = [self.value()?.clone(), value_of(value, at)?];
             Ok(build::pad(&values, axis, [before, after], at)?)

@@ -134,7 +134,12 @@ impl LazyArray<bool> {
     }
 }
 
-fn arg_extreme(fold: Fold, value: Attempt<&Value>, axes: &[usize], at: Location) -> Vec<LazyArray<i64>> {
+fn arg_extreme(
+    fold: Fold,
+    value: Attempt<&Value>,
+    axes: &[usize],
+    at: Location,
+) -> Vec<LazyArray<i64>> {
     match value.and_then(|value| Ok(build::arg_extreme(fold, value, axes, at)?)) {
         Ok(found) => found.into_iter().map(|index| LazyArray::new(Ok(index))).collect(),
         Err(error) => vec![LazyArray::new(Err(error)); axes.len()],
@@ -159,6 +164,7 @@ pub fn tree_reduce<A: Arrays>(arrays: A, combine: impl Fn(A::Lazy, A::Lazy) -> A
         }
         Ok(merged.values()?.to_vec())
     };
-    let reduced = members.values().and_then(|values| Ok(build::tree_reduce(values, &mut level, at)?));
+    let reduced =
+        members.values().and_then(|values| Ok(build::tree_reduce(values, &mut level, at)?));
     members.outline.lazy::<A>(reduced)
 }

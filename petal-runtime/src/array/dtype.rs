@@ -34,6 +34,24 @@ impl Prim {
         }
     }
 
+    /// The bits of the value at `place`.
+    ///
+    /// # Safety
+    ///
+    /// `place` holds an aligned, initialised value of this type.
+    #[inline]
+    pub unsafe fn read(self, place: *const u8) -> u64 {
+        // SAFETY: an unsigned integer of the same size has the same alignment, and takes any bits.
+        unsafe {
+            match self.size() {
+                1 => place.read().into(),
+                2 => place.cast::<u16>().read().into(),
+                4 => place.cast::<u32>().read().into(),
+                _ => place.cast::<u64>().read(),
+            }
+        }
+    }
+
     /// Whether this is a floating-point type of any width.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)

@@ -2,6 +2,10 @@
 
 mod engine;
 mod reference;
+mod run;
+mod select;
+mod testing;
 
 pub use engine::{Destination, Engine, Plan, Signature};
 pub use reference::Reference;
+pub use select::{Backend, with_backend};

@@ -16,7 +16,8 @@ impl Backend {
     /// Computes `roots` as one graph. The results are row-major.
     pub(crate) fn compute(&self, roots: &[Value]) -> Result<Results> {
         let row_major = |data: &Strided| data.layout().is_row_major();
-        let stored: SmallVec<[_; 2]> = roots.iter().map(|root| root.stored().filter(row_major)).collect();
+        let stored: SmallVec<[_; 2]> =
+            roots.iter().map(|root| root.stored().filter(row_major)).collect();
         let missing = roots.iter().zip(&stored).filter(|(_, data)| data.is_none());
         let missing: SmallVec<[Value; 2]> = missing.map(|(root, _)| root.clone()).collect();
         let mut results = self.evaluate(&missing)?.into_iter();
@@ -40,7 +41,8 @@ impl Backend {
             destinations: vec![None; roots.len()],
         };
         let plan = self.engine().plan(&snapshot.graph, &signature)?;
-        let mut destinations: SmallVec<[_; 2]> = roots.iter().map(|_| Destination::Fresh(None)).collect();
+        let mut destinations: SmallVec<[_; 2]> =
+            roots.iter().map(|_| Destination::Fresh(None)).collect();
         // SAFETY: the plan is this graph's, for these leaves, and no destination is given.
         unsafe { plan.run(&snapshot.graph, &bindings, &mut destinations) }?;
         let keep = |(root, destination): (&Value, Destination)| {
@@ -56,7 +58,9 @@ impl Destination {
     /// The array that a successful run made, unless the storage was the caller's.
     pub(crate) fn into_fresh(self) -> Option<Strided> {
         match self {
-            Self::Fresh(result) => Some(result.expect("a run that succeeds fills each destination")),
+            Self::Fresh(result) => {
+                Some(result.expect("a run that succeeds fills each destination"))
+            }
             Self::Given(_) => None,
         }
     }

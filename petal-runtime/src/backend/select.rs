@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::{Engine, Native, NativeSettings, Reference, testing::Testing};
+use super::{Engine, Reference, testing::Testing};
 use crate::{
     codegen::Target,
     error::{Error, Result},
@@ -46,10 +46,7 @@ fn refusal(problem: String) -> Error {
 impl Backend {
     fn new(choice: Choice, check: bool) -> Self {
         let engine: Arc<dyn Engine> = match &choice {
-            Choice::Reference => Arc::new(Reference),
-            &Choice::Native(target) => {
-                Arc::new(Native::new(NativeSettings { target, check, ..NativeSettings::default() }))
-            }
+            Choice::Reference | Choice::Native(_) => Arc::new(Reference),
             Choice::Testing(backends) if check => {
                 Arc::new(Testing(backends.iter().map(|backend| backend.debug(true)).collect()))
             }

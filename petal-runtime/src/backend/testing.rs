@@ -38,20 +38,26 @@ struct Comparison {
 }
 
 impl Plan for Comparison {
-    unsafe fn run(&self, graph: &Graph, bindings: &Bindings, destinations: &mut [Destination]) -> Result<()> {
+    unsafe fn run(
+        &self,
+        graph: &Graph,
+        bindings: &Bindings,
+        destinations: &mut [Destination],
+    ) -> Result<()> {
         // SAFETY: the plan was made for the graph and the signature that the caller vouches for.
         let outcome = unsafe { self.first.1.run(graph, bindings, destinations) };
         for (name, plan) in &self.rivals {
             let mut fresh: Vec<_> = graph.roots.iter().map(|_| Destination::Fresh(None)).collect();
             // SAFETY: as above, and this plan was made for fresh destinations.
             let other = unsafe { plan.run(graph, bindings, &mut fresh) };
-            let difference = match (&outcome, other) {
+            let difference = match (&outcome, &other) {
                 (Ok(()), Ok(())) => self.compare(graph, destinations, fresh),
                 (Err(_), Err(_)) => None,
-                (Err(error), _) | (_, Err(ref error)) => Some(format!("only one fails: {error}")),
+                (Err(error), _) | (_, Err(error)) => Some(format!("only one fails: {error}")),
             };
             if let Some(difference) = difference {
-                let problem = format!("the back ends {} and {name} disagree: {difference}", self.first.0);
+                let problem =
+                    format!("the back ends {} and {name} disagree: {difference}", self.first.0);
                 return Err(Error::Backend { problem });
             }
         }
@@ -61,7 +67,12 @@ impl Plan for Comparison {
 
 impl Comparison {
     /// Describes the first difference between two successful runs.
-    fn compare(&self, graph: &Graph, ours: &[Destination], theirs: Vec<Destination>) -> Option<String> {
+    fn compare(
+        &self,
+        graph: &Graph,
+        ours: &[Destination],
+        theirs: Vec<Destination>,
+    ) -> Option<String> {
         let theirs = theirs.into_iter().filter_map(Destination::into_fresh);
         ours.iter().zip(theirs).enumerate().find_map(|(root, (ours, theirs))| {
             let dtype = graph.array(graph.roots[root]).dtype;
@@ -76,8 +87,11 @@ impl Comparison {
             let (ours, theirs) = (parts(&ours, prim), parts(&theirs, prim));
             let place = mismatch(prim, &ours, &theirs, self.is_rounded[root])?;
             let show = |bits| float(prim, bits).map_or(format!("{bits:#x}"), |x| format!("{x:?}"));
-            let (element, ours, theirs) = (place / dtype.parts(), show(ours[place]), show(theirs[place]));
-            Some(format!("element {element} of result {root} is {ours} in one and {theirs} in the other"))
+            let (element, ours, theirs) =
+                (place / dtype.parts(), show(ours[place]), show(theirs[place]));
+            Some(format!(
+                "element {element} of result {root} is {ours} in one and {theirs} in the other"
+            ))
         })
     }
 }
@@ -89,7 +103,9 @@ fn rounded_roots(graph: &Graph) -> Vec<bool> {
         Port::Node { entry, .. } => entries[entry as usize],
     };
     for entry in &graph.entries {
-        let of_floats = || entry.form.outputs().iter().any(|array| array.dtype.prim().is_some_and(Prim::is_float));
+        let of_floats = || {
+            entry.form.outputs().iter().any(|array| array.dtype.prim().is_some_and(Prim::is_float))
+        };
         let rounds = match entry.form.kind() {
             Kind::Reduce(reduce) => matches!(reduce.fold, Fold::Sum | Fold::Product) && of_floats(),
             Kind::Routine(routine) => !matches!(routine, Routine::Custom(_)) && of_floats(),
@@ -112,7 +128,9 @@ fn parts(array: &Strided, prim: Prim) -> Vec<u64> {
     let count = array.dtype().parts() as isize;
     let places = offsets.iter().flat_map(|offset| offset * count..(offset + 1) * count);
     // SAFETY: each place is a part of an initialised element (storage invariant 4).
-    places.map(|place| unsafe { prim.read(array.as_ptr().offset(place * prim.size() as isize)) }).collect()
+    places
+        .map(|place| unsafe { prim.read(array.as_ptr().offset(place * prim.size() as isize)) })
+        .collect()
 }
 
 fn float(prim: Prim, bits: u64) -> Option<f64> {

@@ -43,7 +43,11 @@ impl MemoKey {
     pub fn shape(&mut self, shape: &Shape) -> &mut Self {
         self.0.push(shape.rank() as u64);
         for range in shape.ranges() {
-            self.0.extend_from_slice(&[range.first() as u64, range.stride() as u64, range.len() as u64]);
+            self.0.extend_from_slice(&[
+                range.first() as u64,
+                range.stride() as u64,
+                range.len() as u64,
+            ]);
         }
         self
     }

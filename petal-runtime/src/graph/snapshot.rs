@@ -40,7 +40,12 @@ pub struct Snapshot {
 enum Step {
     Visit(Value),
     /// All inputs are done, and their ports are on top of the stack.
-    Finish { value: Value, inputs: usize, scalars: Range<u32>, closures: Range<u32> },
+    Finish {
+        value: Value,
+        inputs: usize,
+        scalars: Range<u32>,
+        closures: Range<u32>,
+    },
 }
 
 impl Snapshot {

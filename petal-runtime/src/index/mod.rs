@@ -1,5 +1,6 @@
 //! Ranges, shapes and transformations: exact, and checked for overflow.
 
+mod affine;
 mod builder;
 mod error;
 mod limits;
@@ -11,6 +12,7 @@ mod sets;
 mod shape;
 mod transformation;
 
+pub use affine::Affine;
 pub use builder::TransformationBuilder;
 pub use error::ShapeError;
 pub use limits::{MAX_INDEX, MAX_PIECES, MAX_RANK};

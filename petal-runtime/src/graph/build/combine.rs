@@ -20,7 +20,13 @@ fn fused(pieces: Vec<Piece>, shape: Shape, like: &Value) -> Formed {
 }
 
 /// The piece of `whole` at the `len` positions of `axis` from `start`.
-fn slab(whole: &Shape, axis: usize, start: usize, len: usize, read: Read) -> Result<Piece, Problem> {
+fn slab(
+    whole: &Shape,
+    axis: usize,
+    start: usize,
+    len: usize,
+    read: Read,
+) -> Result<Piece, Problem> {
     let range = Range::from_parts(start as i64, 1, len)?;
     Ok(Piece { region: Shape::from_dimensions(&whole.dimensions()).with_range(axis, range)?, read })
 }
@@ -185,7 +191,12 @@ pub fn roll(value: &Value, axis: usize, by: i128, at: Location) -> Result<Value>
 }
 
 /// Extends `axis` of the first array by `before` and `after` copies of the second, of rank 0.
-pub fn pad(values: &[Value; 2], axis: usize, [before, after]: [usize; 2], at: Location) -> Result<Value> {
+pub fn pad(
+    values: &[Value; 2],
+    axis: usize,
+    [before, after]: [usize; 2],
+    at: Location,
+) -> Result<Value> {
     node("pad", (axis, before, after), values, at, || {
         let [source, padding] = values.each_ref().map(Value::shape);
         require!(padding.rank() == 0, "the padding must be one value, but has the shape {padding}");

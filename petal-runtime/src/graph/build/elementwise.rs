@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{
-    Formed, Operation, Parts, Problem, form, moves, node, remembered, require, valid,
-};
+use super::{Formed, Operation, Parts, Problem, form, moves, node, remembered, require, valid};
 use crate::{
     array::{DType, Element, Prim},
     error::{Location, Result},
@@ -28,19 +26,11 @@ impl Constant {
     #[inline]
     pub fn new<T: Element>(value: &T) -> Option<Self> {
         let dtype = DType::of::<T>();
-        let size = dtype.prim()?.size();
+        let (prim, first) = (dtype.prim()?, std::ptr::from_ref(value).cast::<u8>());
         let mut bits = [0; 2];
         for (part, bits) in bits.iter_mut().enumerate().take(dtype.parts()) {
-            // SAFETY: `T` is `parts` plain numbers of `size` bytes each (storage invariant 1).
-            *bits = unsafe {
-                let part = std::ptr::from_ref(value).cast::<u8>().add(part * size);
-                match size {
-                    1 => part.read().into(),
-                    2 => part.cast::<u16>().read().into(),
-                    4 => part.cast::<u32>().read().into(),
-                    _ => part.cast::<u64>().read(),
-                }
-            };
+            // SAFETY: a `T` is `parts` values of `prim` (storage invariant 1).
+            *bits = unsafe { prim.read(first.add(part * prim.size())) };
         }
         Some(Self { dtype, bits })
     }
@@ -128,7 +118,8 @@ fn applied(operation: Operation, operands: &[Operand], inputs: &[Value]) -> Form
         parts.push(match operand {
             Operand::Array(value) => {
                 let read = reads.len() as u32;
-                reads.push(Read { input: read, map: moves::repeating(value.shape(), shape.rank()) });
+                reads
+                    .push(Read { input: read, map: moves::repeating(value.shape(), shape.rank()) });
                 Parts::push(&mut expr, value.dtype(), |part| Instr::Load { read, part })
             }
             Operand::Scalar(constant) => Parts::push(&mut expr, constant.dtype, |_| {
@@ -141,7 +132,12 @@ fn applied(operation: Operation, operands: &[Operand], inputs: &[Value]) -> Form
 }
 
 /// The form of a map with one output.
-pub(super) fn map_form(expr: ExprBuilder, result: Parts, reads: Vec<Read>, shape: Shape) -> Arc<Form> {
+pub(super) fn map_form(
+    expr: ExprBuilder,
+    result: Parts,
+    reads: Vec<Read>,
+    shape: Shape,
+) -> Arc<Form> {
     let output = ArrayType { shape, dtype: result.dtype(&expr) };
     let expr = Arc::new(expr.finish(result.regs().collect()));
     Form::new(Kind::Map(Map { expr, reads }), [output])

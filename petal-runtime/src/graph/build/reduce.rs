@@ -25,7 +25,11 @@ fn cast(value: &Value, to: DType, at: Location) -> Result<Value> {
 }
 
 /// Runs `work` in `F32` if `value` holds 16-bit floats, and rounds only its result.
-fn widened(value: &Value, at: Location, work: impl FnOnce(&Value) -> Result<Value>) -> Result<Value> {
+fn widened(
+    value: &Value,
+    at: Location,
+    work: impl FnOnce(&Value) -> Result<Value>,
+) -> Result<Value> {
     match value.dtype() {
         narrow @ DType::Prim(Prim::F16 | Prim::Bf16) => {
             cast(&work(&cast(value, DType::Prim(Prim::F32), at)?)?, narrow, at)
@@ -61,7 +65,8 @@ fn reduce_real(fold: Fold, value: &Value, axes: &[usize], at: Location) -> Resul
         }
         for &axis in axes {
             require!(
-                !(matches!(fold, Fold::Minimum | Fold::Maximum) && source.ranges()[axis].is_empty()),
+                !(matches!(fold, Fold::Minimum | Fold::Maximum)
+                    && source.ranges()[axis].is_empty()),
                 "there is no {} element along axis {axis} of {source}, which is empty",
                 if fold == Fold::Minimum { "least" } else { "greatest" }
             );
@@ -214,7 +219,13 @@ enum Leaf {
 }
 
 /// A map over that level, whose nodes lie along axis 0 of `shape`. The tree has `len` elements.
-fn lowest_level(leaf: Leaf, input: &[Value], len: usize, shape: &Shape, at: Location) -> Result<Value> {
+fn lowest_level(
+    leaf: Leaf,
+    input: &[Value],
+    len: usize,
+    shape: &Shape,
+    at: Location,
+) -> Result<Value> {
     node("leaves", (leaf, len, shape.ranges()), input, at, || {
         let mut expr = ExprBuilder::default();
         let [zero, one] = [0, 1].map(|bits| expr.push(Prim::I64, Instr::Const(bits)));
