@@ -8,7 +8,7 @@ pub use macros::__private;
 pub use petal_runtime::half::{bf16, f16};
 pub use petal_runtime::{
     api::*,
-    array::{Array, Element},
+    array::{Array, Element, pool},
     backend::{Backend, with_backend},
     error::{Error, Result},
     graph::build::{Peel, PerAxis},
