@@ -7,7 +7,7 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::op::{Function, Op};
+use super::op::{Function, Op, expand};
 use crate::{array::Prim, index::Range};
 
 /// The value of the instruction at this place in a list.
@@ -63,6 +63,18 @@ pub enum Instr {
     Within { value: Reg, index: Reg, range: Range },
 }
 
+impl Instr {
+    /// Visits each value that this instruction reads.
+    pub fn for_each_operand_mut(&mut self, f: impl FnMut(&mut Reg)) {
+        match self {
+            Self::Apply(_, operands) | Self::Call(_, operands) => operands.iter_mut().for_each(f),
+            Self::Gather { keys, .. } => keys.iter_mut().map(|key| &mut key.position).for_each(f),
+            Self::Within { value, index, .. } => [value, index].into_iter().for_each(f),
+            _ => {}
+        }
+    }
+}
+
 /// A list of instructions, and which of them are the results.
 ///
 /// A value is *faulty* if it divides an integer by zero, fails an [`Instr::Within`] or has a faulty
@@ -88,7 +100,7 @@ impl Expr {
 
     /// The same expression without [`Instr::Call`]s, and with 16-bit floats as `U16` bits.
     pub fn expanded(&self) -> &Self {
-        self.expanded.get_or_init(|| None).as_deref().unwrap_or(self)
+        self.expanded.get_or_init(|| expand(self).map(Box::new)).as_deref().unwrap_or(self)
     }
 }
 
@@ -126,10 +138,7 @@ impl ExprBuilder {
 
     /// Appends an operation whose result type follows from its operands: any but the casts.
     pub fn apply(&mut self, op: Op, operands: &[Reg]) -> Reg {
-        let prim = match op {
-            Op::Eq | Op::Ne | Op::Lt | Op::Le => Prim::Bool,
-            _ => self.prim(operands[operands.len() - 1]),
-        };
+        let prim = op.result(self.prim(operands[operands.len() - 1]));
         self.push(prim, Instr::Apply(op, operands.into()))
     }
 

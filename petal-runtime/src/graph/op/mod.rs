@@ -3,10 +3,12 @@
 //! Operands have one type, which is also the result's, unless the entry says otherwise. Every
 //! operation is total: none traps or panics.
 
+mod expand;
 mod function;
 mod meaning;
 mod strip;
 
+pub(super) use expand::expand;
 pub use function::Function;
 pub use strip::StripFn;
 pub(crate) use strip::{BLOCK, BlockFn, low_bytes};
@@ -80,6 +82,11 @@ pub enum Op {
 }
 
 impl Op {
+    /// The type of the result, given that of the last operand. A cast's is not fixed by it.
+    pub fn result(self, operand: Prim) -> Prim {
+        if matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le) { Prim::Bool } else { operand }
+    }
+
     /// The loop that applies this operation. `operand` is the type of its last operand.
     ///
     /// # Panics
