@@ -212,5 +212,5 @@ fn expansions_share_work_and_stay_short() {
         expr.expanded().instrs().iter().filter(|step| is_work(&step.instr)).count()
     };
     let counts = [&[Exp][..], &[Ln], &[Erf], &[Sin], &[Sin, Cos]].map(operations);
-    assert_eq!(counts, [26, 32, 48, 29, 36]);
+    assert_eq!(counts, [26, 30, 48, 29, 36]);
 }
