@@ -117,3 +117,45 @@ pub struct Kernel {
     /// One source for each [`Step::Scalar`].
     pub scalars: SmallVec<[Scalar; 2]>,
 }
+
+impl Kernel {
+    /// How its last axes are folded, if it is a reduction.
+    pub fn folding(&self) -> Option<&Folding> {
+        match &self.action {
+            Action::Body(body) => body.folding.as_ref(),
+            Action::Call(_) | Action::Clone => None,
+        }
+    }
+
+    /// How many axes, the first ones, have independent iterations.
+    pub fn parallel_axes(&self) -> usize {
+        self.extents.len() - self.folding().map_or(0, |folding| folding.axes)
+    }
+
+    /// Whether it adds to what an earlier kernel of its stage has written.
+    pub fn accumulates(&self) -> bool {
+        self.folding().is_some_and(|folding| folding.accumulate)
+    }
+
+    /// A rough count of the processor cycles that it takes on data in cache.
+    pub fn cycles(&self) -> f64 {
+        /// For a closure, whose cost is unknown: enough that a slow one gets several threads.
+        const CYCLES_PER_CALL: f64 = 4.0;
+        const CYCLES_PER_ROW: f64 = 4.0;
+        let iterations = super::volume(&self.extents);
+        let Action::Body(body) = &self.action else { return CYCLES_PER_CALL * iterations };
+        let step = |step: &Typed<Step>| match &step.instr {
+            Step::Const(_) | Step::Scalar(_) => 0.0,
+            Step::Index(_) | Step::Load(_) => 0.25,
+            Step::Gather { .. } => 8.0,
+            Step::Apply(op, _) => 0.75 * f64::from(op.cost(step.prim)),
+        };
+        let vector = body.steps.iter().map(step).sum::<f64>() + self.stores.len() as f64;
+        let lanes = 32 / body.steps.iter().map(|step| step.prim.size()).max().unwrap_or(8);
+        // A column costs a vector's time for each element.
+        let is_column = self.folding().is_none() && self.extents.last() == Some(&1);
+        let longest = self.extents.iter().copied().max().unwrap_or(1);
+        let vectors = iterations / if is_column { 1.0 } else { lanes.min(longest) as f64 };
+        vector * vectors + CYCLES_PER_ROW * iterations / longest as f64
+    }
+}

@@ -1,9 +1,48 @@
-//! Lowering: a graph in, a program of fused kernels and the buffers between them out.
+//! Lowering: a graph in, a [`Program`] of fused kernels and the buffers between them out.
+//!
+//! It takes time nearly linear in the graph, and knows nothing of threads or caches.
 
+mod check;
+mod draft;
+mod emit;
+mod fusion;
 mod kernel;
+mod merge;
+mod order;
+mod program;
+mod reduction;
+mod seams;
+mod survey;
 
+pub use check::check;
 pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step};
+pub use program::{
+    Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume,
+};
 
-/// A buffer of a program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BufferId(pub u32);
+use crate::{array::Layout, graph::Graph};
+use draft::Job;
+
+/// Lowers a graph whose leaves have these layouts. A root without a destination is row-major.
+pub fn lower(graph: &Graph, leaves: &[Layout], destinations: &[Option<Layout>]) -> Program {
+    let (mut program, sketches) = fusion::fuse(graph, leaves, destinations);
+    let sketches = order::order(&program, sketches);
+    let sketches = merge::merge_siblings(&program, sketches);
+    let mut emitter = emit::Emitter::default();
+    let mut shaped = Vec::new();
+    for mut sketch in sketches {
+        match sketch.job {
+            Job::Reduce(_) => reduction::shape(&mut program, sketch, &mut shaped),
+            Job::Evaluate => {
+                merge::merge_interleaved(&mut sketch);
+                shaped.push(sketch);
+            }
+            Job::Call(_) | Job::Clone | Job::Routine(_) => shaped.push(sketch),
+        }
+        for sketch in shaped.drain(..) {
+            let stage = emitter.stage(&program, sketch);
+            program.stages.push(stage);
+        }
+    }
+    program
+}

@@ -1,0 +1,300 @@
+//! Finishes sketches: drafts in, kernels out, with each value computed once and faults spelled out.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
+
+use super::{
+    Access, Action, Body, Folding, Kernel, Program, Scalar, Stage, Step, Work,
+    draft::{Draft, Job, Origin, Sketch, Source, Term},
+};
+use crate::{
+    array::Prim,
+    graph::{Key, Op, Reg, Typed},
+    index::{Affine, Range},
+};
+
+/// A step, and the step that says whether it is faulty, unless it never is.
+#[derive(Clone, Copy)]
+struct Emitted {
+    value: Reg,
+    fault: Option<Reg>,
+}
+
+/// Its tables are kept from kernel to kernel, because most kernels are tiny.
+#[derive(Default)]
+pub(super) struct Emitter {
+    bodies: HashSet<Arc<Body>>,
+    known: HashMap<Typed<Step>, Reg>,
+    steps: Vec<Typed<Step>>,
+    done: Vec<Option<Emitted>>,
+    stack: Vec<Reg>,
+}
+
+impl Emitter {
+    pub fn stage(&mut self, program: &Program, sketch: Sketch) -> Stage {
+        let Sketch { entry, outputs, job, drafts } = sketch;
+        let work = match &job {
+            Job::Routine(inputs) => Work::Routine(inputs.iter().map(|it| buffer(*it)).collect()),
+            _ => Work::Kernels(drafts.into_iter().map(|it| self.kernel(program, &job, it)).collect()),
+        };
+        Stage { entry, outputs, work }
+    }
+
+    fn kernel(&mut self, program: &Program, job: &Job, draft: Draft) -> Kernel {
+        let store = |sink: &super::draft::Sink| Access {
+            buffer: sink.buffer,
+            part: sink.part,
+            map: sink.map.clone(),
+            gathered: 0,
+        };
+        let mut kernel = Kernel {
+            extents: draft.extents.clone(),
+            action: Action::Clone,
+            loads: Vec::new(),
+            stores: draft.sinks.iter().map(store).collect(),
+            indices: Affine::zero(draft.extents.len(), 0),
+            scalars: SmallVec::new(),
+        };
+        if let Job::Call(_) | Job::Clone = job {
+            kernel.loads = draft.sources.iter().map(access).collect();
+            if let Job::Call(closure) = job {
+                kernel.action = Action::Call(*closure);
+            }
+            return kernel;
+        }
+        self.known.clear();
+        self.done.clear();
+        self.done.resize(draft.terms.len(), None);
+        let mut writer = Writer { emitter: self, program, draft: &draft, kernel: &mut kernel };
+        let values: SmallVec<[Emitted; 2]> = draft.sinks.iter().map(|it| writer.emit(it.value)).collect();
+        let fault = writer.any(values.iter().map(|value| value.fault));
+        let folding = match job {
+            // The draft that starts an accumulation has no folded axes.
+            Job::Reduce(it) if it.space.len() == draft.extents.len() => Some(Folding {
+                axes: it.axes,
+                folds: it.folds.clone(),
+                order: it.order,
+                accumulate: it.accumulate,
+            }),
+            _ => None,
+        };
+        let results = values.iter().map(|value| value.value).collect();
+        let body = Body { steps: std::mem::take(&mut self.steps), results, fault, folding };
+        kernel.action = Action::Body(match self.bodies.get(&body) {
+            Some(known) => {
+                self.steps = body.steps;
+                self.steps.clear();
+                known.clone()
+            }
+            None => {
+                let body = Arc::new(body);
+                self.bodies.insert(body.clone());
+                body
+            }
+        });
+        kernel
+    }
+}
+
+fn buffer(origin: Origin) -> super::BufferId {
+    match origin {
+        Origin::Buffer(buffer) => buffer,
+        _ => unreachable!("fusion leaves nothing pending"),
+    }
+}
+
+fn access(source: &Source) -> Access {
+    let Source { origin, part, map, gathered } = source;
+    Access { buffer: buffer(*origin), part: *part, map: map.clone(), gathered: *gathered }
+}
+
+/// Writes the body of one kernel.
+struct Writer<'a> {
+    emitter: &'a mut Emitter,
+    program: &'a Program,
+    draft: &'a Draft,
+    kernel: &'a mut Kernel,
+}
+
+impl Writer<'_> {
+    /// Emits a term after its operands, depth-first, which keeps few values alive at once.
+    fn emit(&mut self, root: Reg) -> Emitted {
+        self.emitter.stack.push(root);
+        while let Some(&reg) = self.emitter.stack.last() {
+            let waiting = |it: &Reg| self.emitter.done[it.index()].is_none();
+            // Loads and constants wait until the operands that take more work are done.
+            match self.operands(reg).into_iter().filter(waiting).max_by_key(|it| self.is_inner(*it)) {
+                Some(operand) => self.emitter.stack.push(operand),
+                None => {
+                    self.emitter.stack.pop();
+                    if self.emitter.done[reg.index()].is_none() {
+                        self.emitter.done[reg.index()] = Some(self.term(reg));
+                    }
+                }
+            }
+        }
+        self.get(root)
+    }
+
+    /// The operands of a term, last first.
+    fn operands(&self, reg: Reg) -> SmallVec<[Reg; 3]> {
+        match &self.draft.terms[reg.index()].instr {
+            Term::Const(_) | Term::Scalar(_) => SmallVec::new(),
+            Term::Source(source) => match self.draft.sources[*source as usize].origin {
+                Origin::Inlined(value) => [value].into_iter().collect(),
+                _ => SmallVec::new(),
+            },
+            Term::Gather { keys, .. } => keys.iter().rev().map(|key| key.position).collect(),
+            Term::Apply(_, operands) => operands.iter().rev().copied().collect(),
+            Term::Within { value, index, .. } => [*index, *value].into_iter().collect(),
+        }
+    }
+
+    fn is_inner(&self, reg: Reg) -> bool {
+        !self.operands(reg).is_empty()
+    }
+
+    fn get(&self, reg: Reg) -> Emitted {
+        self.emitter.done[reg.index()].expect("operands are emitted first")
+    }
+
+    fn term(&mut self, reg: Reg) -> Emitted {
+        let Typed { prim, instr } = &self.draft.terms[reg.index()];
+        let value = match instr {
+            Term::Const(bits) => self.step(*prim, Step::Const(*bits)),
+            Term::Scalar(scalar) => self.scalar(*prim, *scalar),
+            Term::Source(source) => {
+                let source = &self.draft.sources[*source as usize];
+                match source.origin {
+                    Origin::Inlined(value) => return self.get(value),
+                    Origin::Index => self.index(&source.map),
+                    _ => {
+                        let load = self.load(source);
+                        self.step(*prim, Step::Load(load))
+                    }
+                }
+            }
+            Term::Gather { source, keys } => {
+                return self.gather(*prim, &self.draft.sources[*source as usize], keys);
+            }
+            Term::Apply(op, operands) => return self.operation(*prim, *op, operands),
+            Term::Within { value, index, range } => {
+                let (value, index) = (self.get(*value), self.get(*index));
+                let outside = self.is_outside(index.value, *range);
+                let fault = self.any([value.fault, index.fault, Some(outside)]);
+                return Emitted { value: value.value, fault };
+            }
+        };
+        Emitted { value, fault: None }
+    }
+
+    fn operation(&mut self, prim: Prim, op: Op, operands: &[Reg]) -> Emitted {
+        let operands: SmallVec<[Emitted; 3]> = operands.iter().map(|it| self.get(*it)).collect();
+        let value = self.step(prim, Step::Apply(op, operands.iter().map(|it| it.value).collect()));
+        let mut faults: SmallVec<[Option<Reg>; 4]> = operands.iter().map(|it| it.fault).collect();
+        match (op, &operands[..]) {
+            (Op::Select, [condition, yes, no]) if yes.fault != no.fault => {
+                let mut or_false = |fault: Option<Reg>| {
+                    fault.unwrap_or_else(|| self.step(Prim::Bool, Step::Const(0)))
+                };
+                let choice = [condition.value, or_false(yes.fault), or_false(no.fault)];
+                faults.truncate(1);
+                faults.push(Some(self.apply(Prim::Bool, Op::Select, &choice)));
+            }
+            (Op::Div | Op::Rem, [_, divisor]) if prim.is_integer() => {
+                if !matches!(self.emitter.steps[divisor.value.index()].instr, Step::Const(1..)) {
+                    let zero = self.step(prim, Step::Const(0));
+                    faults.push(Some(self.apply(Prim::Bool, Op::Eq, &[divisor.value, zero])));
+                }
+            }
+            _ => {}
+        }
+        Emitted { value, fault: self.any(faults) }
+    }
+
+    fn gather(&mut self, prim: Prim, source: &Source, keys: &[Key]) -> Emitted {
+        let buffer = buffer(source.origin);
+        let (mut offset, mut fault) = (None, None);
+        for &Key { axis, position } in keys {
+            let position = self.get(position);
+            let zero = self.step(Prim::I64, Step::Const(0));
+            let last = self.fixed(self.program[buffer].dims()[axis] as i64 - 1);
+            let stride = self.scalar(Prim::I64, Scalar::Stride { buffer, axis });
+            let clamped = self.apply(Prim::I64, Op::Maximum, &[position.value, zero]);
+            let clamped = self.apply(Prim::I64, Op::Minimum, &[clamped, last]);
+            let bytes = self.apply(Prim::I64, Op::Mul, &[clamped, stride]);
+            offset = Some(offset.map_or(bytes, |sum| self.apply(Prim::I64, Op::Add, &[sum, bytes])));
+            fault = self.any([fault, position.fault]);
+        }
+        let (load, offset) = (self.load(source), offset.expect("a gather has a key"));
+        Emitted { value: self.step(prim, Step::Gather { load, offset }), fault }
+    }
+
+    fn is_outside(&mut self, index: Reg, range: Range) -> Reg {
+        let first = self.fixed(range.first());
+        let last = self.fixed(range.first() + range.stride() * (range.len() as i64 - 1));
+        let below = self.apply(Prim::Bool, Op::Lt, &[index, first]);
+        let above = self.apply(Prim::Bool, Op::Lt, &[last, index]);
+        let outside = self.apply(Prim::Bool, Op::Or, &[below, above]);
+        if range.stride() == 1 {
+            return outside;
+        }
+        let (stride, zero) = (self.fixed(range.stride()), self.step(Prim::I64, Step::Const(0)));
+        let distance = self.apply(Prim::I64, Op::Sub, &[index, first]);
+        let remainder = self.apply(Prim::I64, Op::Rem, &[distance, stride]);
+        let between = self.apply(Prim::Bool, Op::Ne, &[remainder, zero]);
+        self.apply(Prim::Bool, Op::Or, &[outside, between])
+    }
+
+    fn any(&mut self, faults: impl IntoIterator<Item = Option<Reg>>) -> Option<Reg> {
+        let either = |a, b| if a == b { a } else { self.apply(Prim::Bool, Op::Or, &[a, b]) };
+        faults.into_iter().flatten().reduce(either)
+    }
+
+    fn load(&mut self, source: &Source) -> u32 {
+        let (access, loads) = (access(source), &mut self.kernel.loads);
+        loads.iter().position(|known| *known == access).unwrap_or_else(|| {
+            loads.push(access);
+            loads.len() - 1
+        }) as u32
+    }
+
+    fn index(&mut self, map: &Affine) -> Reg {
+        let (row, indices) = ((map.offset(0), map.row(0)), &mut self.kernel.indices);
+        let known = indices.rows().position(|known| known == row);
+        let index = known.unwrap_or_else(|| {
+            indices.push(row.0, row.1.iter().copied());
+            indices.outputs() - 1
+        });
+        self.step(Prim::I64, Step::Index(index as u32))
+    }
+
+    fn fixed(&mut self, value: i64) -> Reg {
+        self.scalar(Prim::I64, Scalar::Fixed(value as u64))
+    }
+
+    fn scalar(&mut self, prim: Prim, scalar: Scalar) -> Reg {
+        let scalars = &mut self.kernel.scalars;
+        // Sizes that happen to be equal stay apart, or the body would depend on them.
+        let is_same = |known: &Scalar| *known == scalar && !matches!(scalar, Scalar::Fixed(_));
+        let slot = scalars.iter().position(is_same).unwrap_or_else(|| {
+            scalars.push(scalar);
+            scalars.len() - 1
+        });
+        self.step(prim, Step::Scalar(slot as u32))
+    }
+
+    fn apply(&mut self, prim: Prim, op: Op, operands: &[Reg]) -> Reg {
+        self.step(prim, Step::Apply(op, operands.into()))
+    }
+
+    fn step(&mut self, prim: Prim, instr: Step) -> Reg {
+        let Emitter { known, steps, .. } = &mut *self.emitter;
+        *known.entry(Typed { prim, instr }).or_insert_with_key(|step| {
+            steps.push(step.clone());
+            Reg(steps.len() as u32 - 1)
+        })
+    }
+}

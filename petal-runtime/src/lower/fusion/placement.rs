@@ -1,0 +1,185 @@
+//! Decides for each map and fuse whether it is inlined or stored.
+
+use smallvec::SmallVec;
+
+use super::{Fusion, Use, inline::Cut};
+use crate::{
+    graph::{Instr, Map, Piece},
+    index::Affine,
+    lower::{
+        Reason,
+        draft::{ArrayId, Job, MAX_TERMS},
+        seams,
+        survey::ONCE,
+        volume,
+    },
+};
+
+/// Cycles for a vector to be stored, and to be loaded again, when it stays in cache.
+const STORE_COST: f64 = 2.0;
+const LOAD_COST: f64 = 0.5;
+
+/// The most kernels that seams may cut a stage into: a periodic stencil of rank 4 needs 81.
+const MAX_KERNELS: usize = 100;
+
+/// The most reads that are passed through a fuse. Reads of a fixed boundary pile up with every
+/// time step, and passing all of them through every step would take quadratic time.
+const MAX_PASSED_READS: usize = 128;
+
+impl Fusion<'_> {
+    pub(super) fn visit_map(&mut self, entry: u32, map: &Map) {
+        if let Some(reason) = self.reason_to_store_map(entry, map) {
+            self.store_by_copy(entry, reason);
+        }
+        self.inline_map(entry, map);
+    }
+
+    pub(super) fn visit_fuse(&mut self, entry: u32, pieces: &[Piece]) {
+        let array = self.survey.outputs(entry).next().expect("a fuse has one output");
+        self.demand_mut(array).uses.sort_unstable();
+        let cuts = self.cuts_if_inlined(array, pieces).unwrap_or_else(|reason| {
+            self.store_by_copy(entry, reason);
+            self.cuts(array, pieces, usize::MAX).expect("a copy can be cut at any seam")
+        });
+        self.inline_fuse(entry, pieces, cuts);
+    }
+
+    /// What rules out inlining an array, whatever it costs.
+    fn obstacle(&self, array: ArrayId) -> Option<Reason> {
+        let demand = self.demand(array);
+        let is_gathered = demand.uses.iter().any(|&site| self.source(site).gathered != 0);
+        demand.whole.or(is_gathered.then_some(Reason::Gathered))
+    }
+
+    fn reason_to_store_map(&mut self, entry: u32, map: &Map) -> Option<Reason> {
+        let instrs = map.expr.expanded().instrs();
+        for output in self.survey.outputs(entry) {
+            self.demand_mut(output).uses.sort_unstable();
+            if let Some(reason) = self.obstacle(output) {
+                return Some(reason);
+            }
+            for sites in self.demand(output).uses.chunk_by(Use::in_same_draft) {
+                let job = &self.sketches[sites[0].sketch as usize].job;
+                if !matches!(job, Job::Evaluate | Job::Reduce(_)) {
+                    return Some(Reason::RustCode);
+                }
+                let terms = self.draft(sites[0]).terms.len();
+                let added = instrs.len() * self.distinct_maps(sites).len();
+                if terms > MAX_TERMS / 16 && terms + added > MAX_TERMS && instrs.len() > 1 {
+                    return Some(Reason::KernelFull);
+                }
+            }
+            if self.survey.facts(output).holds_too_many() && self.is_read_densely(output) {
+                return Some(Reason::ManyInputs);
+            }
+        }
+        // Each output is judged alone: the stages that take them apart usually merge again.
+        let mut outputs = self.survey.outputs(entry);
+        outputs.any(|output| self.is_cheaper_stored(entry, map, output)).then_some(Reason::Reused)
+    }
+
+    fn is_cheaper_stored(&self, entry: u32, map: &Map, output: ArrayId) -> bool {
+        let uses = &self.demand(output).uses;
+        let (evaluations, size) = (self.evaluations(output), self.needed_size(output));
+        if evaluations <= ONCE * size {
+            return false;
+        }
+        let cost = |it: &crate::graph::Typed<Instr>| match &it.instr {
+            Instr::Const(_) | Instr::Size(_) | Instr::Scalar(_) => 0.0,
+            Instr::Apply(op, _) => f64::from(op.cost(it.prim)),
+            Instr::Gather { .. } => 16.0 * LOAD_COST,
+            _ => LOAD_COST,
+        };
+        let cost: f64 = map.expr.expanded().instrs().iter().map(cost).sum();
+        // Recomputing in another stage streams every input through memory again.
+        let mut streams = self.survey.inputs(entry).filter(|&input| {
+            self.survey.facts(input).size * 2.0 >= self.survey.facts(output).size
+        });
+        let streams_several = streams.next().is_some_and(|first| streams.any(|it| it != first));
+        (streams_several && uses.iter().any(|site| site.sketch != uses[0].sketch))
+            || evaluations * cost > size * (cost + STORE_COST) + evaluations * LOAD_COST
+    }
+
+    fn cuts_if_inlined(&self, array: ArrayId, pieces: &[Piece]) -> Result<Vec<Cut>, Reason> {
+        if let Some(reason) = self.obstacle(array) {
+            return Err(reason);
+        }
+        if pieces.len() > 1 {
+            if self.demand(array).uses.len() > MAX_PASSED_READS {
+                return Err(Reason::ManySeams);
+            }
+            if self.survey.facts(array).has_work
+                && self.evaluations(array) > ONCE * self.needed_size(array)
+                && !self.reads_lattices_apart(array, pieces)
+            {
+                return Err(Reason::Reused);
+            }
+        }
+        self.cuts(array, pieces, MAX_KERNELS).ok_or(Reason::ManySeams)
+    }
+
+    /// Whether the pieces interleave, and nearly every read keeps to one of them, as in a red-black
+    /// sweep. Each piece is then better stored by itself, without gaps.
+    fn reads_lattices_apart(&self, array: ArrayId, pieces: &[Piece]) -> bool {
+        let steps = |axis: usize| pieces.iter().map(move |it| it.region.ranges()[axis].stride());
+        let rank = self.survey.array(array).shape.rank();
+        let period: SmallVec<[i64; 4]> = (0..rank).filter_map(|axis| steps(axis).max()).collect();
+        let crosses = |map: &Affine| {
+            map.rows().zip(&period).any(|((_, row), step)| row.iter().any(|it| it % step != 0))
+        };
+        let crossing = (self.demand(array).uses.iter())
+            .filter(|&&site| crosses(&self.source(site).map))
+            .map(|&site| self.draft(site).volume());
+        period.iter().any(|&step| step > 1)
+            && crossing.sum::<f64>() <= ONCE * self.survey.facts(array).size
+    }
+
+    /// How each draft that reads the fuse must be cut, unless a stage would then exceed `limit`.
+    fn cuts(&self, array: ArrayId, pieces: &[Piece], limit: usize) -> Option<Vec<Cut>> {
+        let mut cuts = Vec::new();
+        for stage_sites in self.demand(array).uses.chunk_by(|a, b| a.sketch == b.sketch) {
+            let drafts = self.sketches[stage_sites[0].sketch as usize].drafts.len();
+            let mut spare = limit.saturating_sub(drafts);
+            for sites in stage_sites.chunk_by(Use::in_same_draft) {
+                let maps = sites.iter().map(|&site| &self.source(site).map);
+                let extents = &self.draft(sites[0]).extents;
+                let cells = seams::cut(extents, maps, pieces, spare.saturating_add(1))?;
+                spare -= cells.len() - 1;
+                cuts.push(Cut { sites: sites.into(), cells });
+            }
+        }
+        Some(cuts)
+    }
+
+    fn distinct_maps(&self, sites: &[Use]) -> SmallVec<[&Affine; 10]> {
+        let mut maps = SmallVec::new();
+        for map in sites.iter().map(|&site| &self.source(site).map) {
+            if !maps.contains(&map) {
+                maps.push(map);
+            }
+        }
+        maps
+    }
+
+    /// How many elements would be computed if the array were inlined. The uses are sorted.
+    fn evaluations(&self, array: ArrayId) -> f64 {
+        let in_draft = |sites: &[Use]| {
+            let iterations = self.draft(sites[0]).volume();
+            // What no loop changes is computed once, before them all.
+            let moves = |map: &Affine| (0..map.inputs()).any(|axis| map.uses(axis));
+            let count = |map| if moves(map) { iterations } else { 1.0 };
+            self.distinct_maps(sites).into_iter().map(count).sum::<f64>()
+        };
+        self.demand(array).uses.chunk_by(Use::in_same_draft).map(in_draft).sum()
+    }
+
+    /// How many elements would be computed if it were stored.
+    fn needed_size(&self, array: ArrayId) -> f64 {
+        let hull = self.hull([array].into_iter());
+        volume(&hull.iter().map(|range| range.len()).collect::<crate::index::Dims>())
+    }
+
+    fn is_read_densely(&self, array: ArrayId) -> bool {
+        self.evaluations(array) * 2.0 >= self.needed_size(array)
+    }
+}

@@ -1,0 +1,128 @@
+//! Cuts a box of iterations at the seams of a fuse, so that each read sees one piece.
+
+use num_integer::Integer;
+use smallvec::SmallVec;
+
+use crate::{
+    graph::Piece,
+    index::{Affine, Range},
+};
+
+/// A strided box of positions or iterations.
+pub(super) type Region = SmallVec<[Range; 4]>;
+
+/// Iterations in which every read stays within one piece.
+#[derive(Clone, Debug)]
+pub(super) struct Cell {
+    pub region: Region,
+    /// For each read, its piece.
+    pub pieces: SmallVec<[u32; 10]>,
+}
+
+/// A seam runs diagonally through the iterations, as it does under a window.
+struct Diagonal;
+
+/// Cells that cover the box, unless that takes more than `limit` or cannot be done with boxes.
+pub(super) fn cut<'a>(
+    extents: &[usize],
+    reads: impl Iterator<Item = &'a Affine>,
+    pieces: &[Piece],
+    limit: usize,
+) -> Option<Vec<Cell>> {
+    let mut cells = vec![Cell { region: whole(extents), pieces: SmallVec::new() }];
+    for map in reads {
+        for at in 0..cells.len() {
+            let (cell, mut is_first) = (cells[at].clone(), true);
+            for (number, piece) in pieces.iter().enumerate() {
+                let Some(region) = preimage(&cell.region, map, piece).ok()? else { continue };
+                let is_all = region == cell.region;
+                let mut part = Cell { region, pieces: cell.pieces.clone() };
+                part.pieces.push(number as u32);
+                if std::mem::take(&mut is_first) {
+                    cells[at] = part;
+                } else {
+                    cells.push(part);
+                }
+                if cells.len() > limit {
+                    return None;
+                }
+                if is_all {
+                    break;
+                }
+            }
+        }
+    }
+    Some(cells)
+}
+
+/// The iterations of `region` that `map` sends into the piece, if there are any.
+fn preimage(region: &Region, map: &Affine, piece: &Piece) -> Result<Option<Region>, Diagonal> {
+    let mut region = region.clone();
+    let mut is_diagonal = false;
+    for (output, wanted) in piece.region.ranges().iter().enumerate() {
+        let reached = image(&region, map, output);
+        let common = reached.intersection(*wanted);
+        if common.is_empty() {
+            return Ok(None);
+        }
+        if common.len() == reached.len() {
+            continue;
+        }
+        let mut moving = map.terms(output).filter(|&(axis, _)| region[axis].len() > 1);
+        let (Some((axis, scale)), None) = (moving.next(), moving.next()) else {
+            is_diagonal = true;
+            continue;
+        };
+        let step = common.stride().max(reached.stride()) / reached.stride();
+        let mut skipped = (common.first() - reached.first()) / reached.stride();
+        if scale < 0 {
+            skipped = reached.len() as i64 - 1 - skipped - step * (common.len() as i64 - 1);
+        }
+        let old = region[axis];
+        region[axis] = span(old.first() + skipped * old.stride(), step * old.stride(), common.len());
+    }
+    if is_diagonal { Err(Diagonal) } else { Ok(Some(region)) }
+}
+
+/// The smallest range that holds one output of `map` over a region.
+pub(super) fn image(region: &[Range], map: &Affine, output: usize) -> Range {
+    let (mut least, mut reach, mut step) = (map.offset(output), 0, 0);
+    for (axis, scale) in map.terms(output) {
+        let range = region[axis];
+        least += scale * range.first();
+        if range.len() > 1 {
+            let stride = scale * range.stride();
+            let distance = stride * (range.len() as i64 - 1);
+            least += distance.min(0);
+            reach += distance.abs();
+            step = if step == 0 { stride.abs() } else { stride.gcd(&step) };
+        }
+    }
+    match step {
+        0 | 1 => span(least, 1, reach as usize + 1),
+        _ => span(least, step, (reach / step) as usize + 1),
+    }
+}
+
+/// `map`, with its outputs counted within `region`, which must hold its image.
+pub(super) fn within(map: &Affine, region: &[Range]) -> Affine {
+    let mut map = map.clone();
+    for (output, range) in region.iter().enumerate() {
+        *map.offset_mut(output) -= range.first();
+        if range.stride() > 1 {
+            *map.offset_mut(output) /= range.stride();
+            map.row_mut(output).iter_mut().for_each(|scale| *scale /= range.stride());
+        }
+    }
+    map
+}
+
+/// Every position of a box.
+pub(super) fn whole(extents: &[usize]) -> Region {
+    extents.iter().map(|&extent| span(0, 1, extent)).collect()
+}
+
+/// A range of positions, which is within the limits because the array's own range is.
+pub(super) fn span(first: i64, step: i64, len: usize) -> Range {
+    Range::from_parts(first, step, len).expect("positions lie within the limits on indices")
+}

@@ -1,0 +1,241 @@
+//! One pass from the leaves up, which finds what the walk down from the roots cannot yet see.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use smallvec::SmallVec;
+
+use super::{draft::ArrayId, volume};
+use crate::{
+    graph::{ArrayType, Entry, ExprBuilder, Graph, Instr, Kind, Map, Port, Read, Reduce},
+    index::{Affine, Dims},
+};
+
+/// Reading an array this many times over still counts as reading it once: edges are read twice.
+pub(super) const ONCE: f64 = 1.25;
+
+/// Reductions of at most this many elements are written out, and then fuse like any map.
+const MAX_UNROLLED: f64 = 9.0;
+
+/// The most stored arrays that an inlined expression keeps alive. Without a limit, a sum over time
+/// steps would become one kernel that reads them all.
+const MAX_HELD: usize = 6;
+
+/// Arrays smaller than this are not worth a kernel to free them.
+const MIN_HELD_SIZE: f64 = 4096.0;
+
+#[derive(Clone, Default)]
+pub(super) struct Facts {
+    /// The number of its elements.
+    pub size: f64,
+    /// How many of them its direct readers read, repeats included.
+    demand: f64,
+    /// The most reductions on a path to it. Two reductions of one level never need each other.
+    pub level: u32,
+    /// Whether storing it would also do arithmetic that nothing else needs, rather than only copy.
+    pub has_work: bool,
+    /// The computed arrays that stay in memory for as long as it is put off.
+    held: SmallVec<[ArrayId; MAX_HELD]>,
+}
+
+impl Facts {
+    /// Whether putting it off would keep too many arrays in memory.
+    pub fn holds_too_many(&self) -> bool {
+        self.held.len() >= MAX_HELD
+    }
+
+    fn is_shared(&self) -> bool {
+        self.demand > ONCE * self.size
+    }
+}
+
+/// The arrays of a graph by number, and the facts about each.
+pub(super) struct Survey<'a> {
+    pub graph: &'a Graph,
+    first_output: Vec<u32>,
+    ports: Vec<Port>,
+    facts: Vec<Facts>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn of(graph: &'a Graph) -> Self {
+        let mut ports: Vec<Port> = (0..graph.leaves.len() as u32).map(Port::Leaf).collect();
+        let mut first_output = Vec::with_capacity(graph.entries.len());
+        for (entry, node) in (0..).zip(&graph.entries) {
+            first_output.push(ports.len() as u32);
+            let outputs = 0..node.form.outputs().len() as u32;
+            ports.extend(outputs.map(|output| Port::Node { entry, output }));
+        }
+        let sized = |&port| Facts { size: volume(&graph.array(port).dims()), ..Facts::default() };
+        let facts = ports.iter().map(sized).collect();
+        let mut survey = Self { graph, first_output, ports, facts };
+        survey.count_demand();
+        (0..graph.entries.len() as u32).for_each(|entry| survey.inherit(entry));
+        survey
+    }
+
+    pub fn len(&self) -> usize {
+        self.ports.len()
+    }
+
+    pub fn id(&self, port: Port) -> ArrayId {
+        match port {
+            Port::Leaf(leaf) => ArrayId(leaf),
+            Port::Node { entry, output } => ArrayId(self.first_output[entry as usize] + output),
+        }
+    }
+
+    pub fn array(&self, id: ArrayId) -> &'a ArrayType {
+        self.graph.array(self.ports[id.0 as usize])
+    }
+
+    pub fn facts(&self, id: ArrayId) -> &Facts {
+        &self.facts[id.0 as usize]
+    }
+
+    pub fn entry(&self, entry: u32) -> &'a Entry {
+        &self.graph.entries[entry as usize]
+    }
+
+    /// The entry that computes an array, unless it is a leaf.
+    pub fn producer(&self, id: ArrayId) -> Option<u32> {
+        match self.ports[id.0 as usize] {
+            Port::Leaf(_) => None,
+            Port::Node { entry, .. } => Some(entry),
+        }
+    }
+
+    pub fn outputs(&self, entry: u32) -> impl Iterator<Item = ArrayId> + Clone + use<> {
+        let first = self.first_output[entry as usize];
+        (first..first + self.entry(entry).form.outputs().len() as u32).map(ArrayId)
+    }
+
+    pub fn input(&self, entry: u32, input: u32) -> ArrayId {
+        self.id(self.graph.inputs(self.entry(entry))[input as usize])
+    }
+
+    pub fn inputs(&self, entry: u32) -> impl Iterator<Item = ArrayId> + '_ {
+        self.graph.inputs(self.entry(entry)).iter().map(|&port| self.id(port))
+    }
+
+    fn size(&self, entry: u32) -> f64 {
+        self.outputs(entry).next().map_or(0.0, |output| self.facts(output).size)
+    }
+
+    /// Each input of an entry with the number of elements read, once for each read.
+    fn reads(&self, entry: u32) -> SmallVec<[(ArrayId, f64); 8]> {
+        let size = self.size(entry);
+        match self.entry(entry).form.kind() {
+            Kind::Map(map) => {
+                let mut distinct: SmallVec<[(ArrayId, &Affine); 8]> = SmallVec::new();
+                for read in &map.reads {
+                    let read = (self.input(entry, read.input), &read.map);
+                    // Two reads already make an array shared, so a short memory will do.
+                    if !distinct.iter().rev().take(8).any(|known| *known == read) {
+                        distinct.push(read);
+                    }
+                }
+                distinct.into_iter().map(|(input, _)| (input, size)).collect()
+            }
+            Kind::Fuse(pieces) => (pieces.iter())
+                .map(|piece| {
+                    (self.input(entry, piece.read.input), volume(&piece.region.dimensions()))
+                })
+                .collect(),
+            _ => self.inputs(entry).map(|input| (input, self.facts(input).size)).collect(),
+        }
+    }
+
+    fn count_demand(&mut self) {
+        for entry in 0..self.graph.entries.len() as u32 {
+            for (input, elements) in self.reads(entry) {
+                self.facts[input.0 as usize].demand += elements;
+            }
+        }
+        for &root in &self.graph.roots {
+            let root = self.id(root).0 as usize;
+            self.facts[root].demand += self.facts[root].size;
+        }
+    }
+
+    fn inherit(&mut self, entry: u32) {
+        let (size, kind) = (self.size(entry), self.entry(entry).form.kind());
+        let mut level = self.inputs(entry).map(|input| self.facts(input).level).max().unwrap_or(0);
+        let (mut has_work, can_inline) = match kind {
+            Kind::Map(map) => {
+                let mut instrs = map.expr.instrs().iter();
+                (instrs.any(|it| matches!(it.instr, Instr::Apply(..) | Instr::Call(..))), true)
+            }
+            Kind::Fuse(_) => (false, true),
+            Kind::Reduce(reduce) => {
+                level += 1;
+                let is_short = self.is_short(entry, reduce);
+                (is_short, is_short)
+            }
+            _ => (false, false),
+        };
+        let mut held = SmallVec::new();
+        let reads = if can_inline { self.reads(entry) } else { SmallVec::new() };
+        for (input, elements) in reads {
+            let facts = self.facts(input);
+            if elements * 8.0 < size || self.producer(input).is_none() {
+                continue;
+            }
+            has_work |= facts.has_work && !facts.is_shared();
+            if size >= MIN_HELD_SIZE && facts.size * 2.0 >= size {
+                let is_stored = facts.is_shared() || facts.holds_too_many();
+                for array in if is_stored { &[input][..] } else { &facts.held } {
+                    if held.len() < MAX_HELD && !held.contains(array) {
+                        held.push(*array);
+                    }
+                }
+            }
+        }
+        for output in self.outputs(entry) {
+            let facts = &mut self.facts[output.0 as usize];
+            (facts.level, facts.has_work) = (level, has_work);
+            facts.held = if can_inline { held.clone() } else { [output].into_iter().collect() };
+        }
+    }
+
+    fn folded_dims(&self, entry: u32, reduce: &Reduce) -> Dims {
+        let dims = self.array(self.input(entry, 0)).dims();
+        reduce.axes.iter().map(|&axis| dims[axis]).collect()
+    }
+
+    fn is_short(&self, entry: u32, reduce: &Reduce) -> bool {
+        volume(&self.folded_dims(entry, reduce)) <= MAX_UNROLLED
+    }
+
+    /// The map that a short reduction amounts to.
+    pub fn unrolled(&self, entry: u32, reduce: &Reduce) -> Option<Map> {
+        if !self.is_short(entry, reduce) {
+            return None;
+        }
+        let input = self.array(self.input(entry, 0));
+        let prim = input.dtype.prim().expect("only numbers are reduced");
+        let (folded, rank) = (self.folded_dims(entry, reduce), input.shape.rank());
+        let mut builder = ExprBuilder::default();
+        let (mut reads, mut values) = (Vec::new(), VecDeque::new());
+        for read in 0..volume(&folded) as u32 {
+            let mut map = Affine::zero(rank - folded.len(), rank);
+            let kept = (0..rank).filter(|axis| !reduce.axes.contains(axis));
+            kept.enumerate().for_each(|(input, axis)| map.row_mut(axis)[input] = 1);
+            let mut rest = read as usize;
+            for (&axis, &len) in reduce.axes.iter().zip(&folded).rev() {
+                *map.offset_mut(axis) = (rest % len) as i64;
+                rest /= len;
+            }
+            reads.push(Read { input: 0, map });
+            values.push_back(builder.push(prim, Instr::Load { read, part: 0 }));
+        }
+        // Pairs first, which is more accurate and leaves the processor more to do at once.
+        let result = loop {
+            match (values.pop_front(), values.pop_front()) {
+                (Some(a), Some(b)) => values.push_back(builder.apply(reduce.fold.op(), &[a, b])),
+                (Some(last), None) => break last,
+                _ => break builder.push(prim, Instr::Const(reduce.fold.identity(prim))),
+            }
+        };
+        Some(Map { expr: Arc::new(builder.finish(vec![result])), reads })
+    }
+}
