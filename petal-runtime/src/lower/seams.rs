@@ -61,7 +61,7 @@ fn preimage(region: &Region, map: &Affine, piece: &Piece) -> Result<Option<Regio
     let mut is_diagonal = false;
     for (output, wanted) in piece.region.ranges().iter().enumerate() {
         let reached = image(&region, map, output);
-        let common = reached.intersection(*wanted);
+        let common = reached.intersection(wanted);
         if common.is_empty() {
             return Ok(None);
         }

@@ -183,7 +183,7 @@ impl<'a> Survey<'a> {
             has_work |= facts.has_work && !facts.is_shared();
             if size >= MIN_HELD_SIZE && facts.size * 2.0 >= size {
                 let is_stored = facts.is_shared() || facts.holds_too_many();
-                for array in if is_stored { &[input][..] } else { &facts.held } {
+                for array in if is_stored { std::slice::from_ref(&input) } else { &facts.held } {
                     if held.len() < MAX_HELD && !held.contains(array) {
                         held.push(*array);
                     }

@@ -71,7 +71,7 @@ impl Fusion<'_> {
                 });
                 match &mut hull {
                     None => hull = Some(read.collect()),
-                    Some(hull) => hull.iter_mut().zip(read).for_each(|(a, b)| *a = Range::fuse([*a, b])),
+                    Some(hull) => hull.iter_mut().zip(read).for_each(|(a, b)| *a = a.fuse(&b)),
                 }
             }
         }

@@ -1,0 +1,363 @@
+//! Gathers stages whose reads are local into groups, each of which makes one trip to memory.
+//!
+//! A group grows backwards from a last stage. A stage may join once all its readers are placed,
+//! and does if the model says that this beats running it apart. Growth stops when the ghosts cost
+//! as much as the trip to memory that a new group would make.
+
+use std::collections::BinaryHeap;
+
+use foldhash::HashMap;
+use num_integer::Integer;
+use num_rational::Ratio;
+use smallvec::SmallVec;
+
+use super::{
+    Settings,
+    footprint::{Footprint, Link, Stride, overhang},
+    model::{self, AxisProfile, Cutting, Profile, SYNC_CYCLES},
+};
+use crate::lower::{BufferId, FoldOrder, Home, Kernel, Program, Work, volume};
+
+/// The most stages in a group. Deeper groups gain nothing, and their ghosts keep growing.
+const MAX_STAGES: usize = 256;
+/// How many stages may be turned away before a group gives up looking.
+const MAX_REFUSALS: usize = 8;
+/// The most that a coarser stage may stretch a tick by, since a block is at least a tick long.
+const MAX_STRETCH: i64 = 8;
+/// The most work that may go into ghosts, as a share of the whole.
+const MAX_REDUNDANCY: f64 = 0.2;
+
+pub(super) type Footprints = SmallVec<[Option<Footprint>; 4]>;
+
+/// A stage in a group.
+#[derive(Clone, Debug)]
+pub(super) struct Member {
+    pub stage: usize,
+    /// One for each axis of the group, unless that cannot be cut.
+    pub footprints: Footprints,
+}
+
+/// A group, before its kernels are laid out.
+#[derive(Clone, Debug)]
+pub(super) struct Cluster {
+    /// In the order in which they run.
+    pub members: Vec<Member>,
+    pub cutting: Cutting,
+}
+
+/// The groups of a program, in the order in which they run.
+pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
+    let mut writer = vec![None; program.buffers.len()];
+    for (at, stage) in program.stages.iter().enumerate() {
+        stage.outputs.iter().for_each(|&it| writer[program.storage(it).index()] = Some(at));
+    }
+    let writers = |stage: usize| {
+        let inputs = program.stages[stage].inputs().into_iter();
+        inputs.filter_map(|input| writer[program.storage(input).index()])
+    };
+    let mut unplaced_readers = vec![0u32; program.stages.len()];
+    (0..program.stages.len()).flat_map(writers).for_each(|it| unplaced_readers[it] += 1);
+    let mut free: BinaryHeap<usize> =
+        (0..program.stages.len()).filter(|&it| unplaced_readers[it] == 0).collect();
+    let mut place = |stage: usize, free: &mut BinaryHeap<usize>| {
+        for writer in writers(stage) {
+            unplaced_readers[writer] -= 1;
+            if unplaced_readers[writer] == 0 {
+                free.push(writer);
+            }
+        }
+    };
+    let (mut clusters, mut refused) = (Vec::new(), Vec::new());
+    while let Some(last) = free.pop() {
+        let mut growth = Growth::from_last(settings, program, last);
+        place(last, &mut free);
+        while refused.len() < MAX_REFUSALS
+            && growth.wants_more()
+            && let Some(stage) = free.pop()
+        {
+            match growth.try_add(stage) {
+                Some(()) => place(stage, &mut free),
+                None => refused.push(stage),
+            }
+        }
+        free.extend(refused.drain(..));
+        growth.members.reverse();
+        clusters.push(Cluster { members: growth.members, cutting: growth.cutting });
+    }
+    clusters.reverse();
+    clusters
+}
+
+struct Growth<'a> {
+    settings: &'a Settings,
+    program: &'a Program,
+    /// Last first.
+    members: Vec<Member>,
+    profile: Profile,
+    cutting: Cutting,
+    /// What members read and no member writes, by storage, with the members that read it.
+    open: HashMap<BufferId, SmallVec<[usize; 4]>>,
+    open_bytes: f64,
+    /// After each member, the bytes of `open` that are not leaves: what stopping there would cost.
+    crossing: Vec<f64>,
+}
+
+impl<'a> Growth<'a> {
+    fn from_last(settings: &'a Settings, program: &'a Program, stage: usize) -> Self {
+        let (member, profile) = alone(program, stage);
+        let cutting = model::choose(settings, &profile);
+        let (members, open, crossing) = (Vec::new(), HashMap::default(), Vec::new());
+        let mut growth = Self { settings, program, members, profile, cutting, open, open_bytes: 0.0, crossing };
+        growth.commit(member);
+        growth
+    }
+
+    fn commit(&mut self, member: Member) {
+        let (program, stage) = (self.program, &self.program.stages[member.stage]);
+        let mut crossing = self.crossing.last().copied().unwrap_or(0.0);
+        for output in stage.outputs.iter().filter(|output| self.open.remove(output).is_some()) {
+            self.open_bytes -= program[*output].bytes();
+            crossing -= program[*output].bytes();
+        }
+        // A stage that nothing can join needs no bookkeeping.
+        if !self.members.is_empty() || self.can_grow() {
+            for input in stage.inputs().into_iter().map(|it| program.storage(it)) {
+                let readers = self.open.entry(input).or_default();
+                if readers.is_empty() {
+                    self.open_bytes += program[input].bytes();
+                    let is_leaf = matches!(program[input].home, Home::Leaf(_));
+                    crossing += if is_leaf { 0.0 } else { program[input].bytes() };
+                }
+                readers.push(self.members.len());
+            }
+        }
+        self.crossing.push(crossing);
+        self.members.push(member);
+    }
+
+    /// Arrays that fit L1 gain nothing from blocks.
+    fn can_grow(&self) -> bool {
+        let is_tiny = self.profile.live_bytes < self.settings.caches.l1 as f64 / 2.0
+            && self.profile.cycles < SYNC_CYCLES;
+        self.profile.axes.iter().any(Option::is_some) && (!is_tiny || self.settings.forced.is_some())
+    }
+
+    /// What it costs to store `bytes` whole, wait for the other workers, and read them again.
+    fn cost_of_parting(&self, bytes: f64) -> f64 {
+        let workers = self.cutting.shards().min(self.settings.threads) as f64;
+        let per_byte = model::byte_cycles(self.settings, self.profile.live_bytes / workers);
+        2.0 * bytes * per_byte / workers + if workers > 1.0 { SYNC_CYCLES } else { 0.0 }
+    }
+
+    fn wants_more(&self) -> bool {
+        if let Some(forced) = self.settings.forced {
+            return self.can_grow() && self.members.len() < forced.depth;
+        }
+        let recent = &self.crossing[self.crossing.len().saturating_sub(8)..];
+        let crossing = recent[recent.len() - 1];
+        let is_narrowest = recent.iter().all(|&it| crossing <= 1.05 * it);
+        let is_deep_enough = self.cutting.redundant > 1.5 * self.cost_of_parting(crossing)
+            || self.cutting.redundant > MAX_REDUNDANCY / 2.0 * self.cutting.time
+            || self.members.len() >= MAX_STAGES / 2;
+        self.can_grow() && self.members.len() < MAX_STAGES && !(is_deep_enough && is_narrowest)
+    }
+
+    fn try_add(&mut self, stage: usize) -> Option<()> {
+        let (program, it) = (self.program, &self.program.stages[stage]);
+        let Work::Kernels(kernels) = &it.work else { return None };
+        let is_passed = |output: &&BufferId| self.open.contains_key(&program.storage(**output));
+        let passed: f64 = it.outputs.iter().filter(is_passed).map(|&it| program[it].bytes()).sum();
+        let loads = self.loads_of(&it.outputs)?;
+        let shares_input = || {
+            let size = program[it.outputs[0]].bytes();
+            it.inputs().iter().any(|it| self.open.contains_key(it) && program[*it].bytes() * 4.0 >= size)
+        };
+        if loads.is_empty() && !shares_input() {
+            return None;
+        }
+
+        let (mut footprints, mut stretches) = (Footprints::new(), SmallVec::<[i64; 4]>::new());
+        for axis in 0..self.profile.axes.len() {
+            let is_taken = |it: &Footprint| footprints.iter().flatten().any(|other| other.axis == it.axis);
+            let fit = self.fit(axis, stage, kernels, &loads).filter(|(it, _)| !is_taken(it));
+            footprints.push(fit.map(|(footprint, _)| footprint));
+            stretches.push(fit.map_or(1, |(_, stretch)| stretch));
+        }
+        footprints.iter().flatten().next()?;
+
+        let member = Member { stage, footprints };
+        let mut profile = self.profile.clone();
+        for (axis, &stretch) in profile.axes.iter_mut().zip(&stretches) {
+            axis.iter_mut().for_each(|axis| axis.ticks /= stretch as f64);
+        }
+        let (_, apart) = alone(program, stage);
+        add_to_profile(program, &member, apart.cycles, &mut profile);
+        profile.passed_bytes += passed;
+        profile.live_bytes = profile.live_bytes.max(self.open_bytes - passed + self.new_bytes(stage));
+        let cutting = model::choose(self.settings, &profile);
+        let apart = self.cutting.time + model::choose(self.settings, &apart).time;
+        if self.settings.forced.is_none()
+            && (cutting.time > apart + self.cost_of_parting(passed) || cutting.redundant > MAX_REDUNDANCY * cutting.time)
+        {
+            return None;
+        }
+        for (axis, stretch) in stretches.into_iter().enumerate().filter(|&(_, it)| it > 1) {
+            let footprints = self.members.iter_mut().filter_map(|it| it.footprints[axis].as_mut());
+            footprints.for_each(|footprint| footprint.per_tick *= stretch);
+        }
+        (self.profile, self.cutting) = (profile, cutting);
+        self.commit(member);
+        Some(())
+    }
+
+    /// The bytes of a stage's outputs, and of those of its inputs that no member reads.
+    fn new_bytes(&self, stage: usize) -> f64 {
+        let stage = &self.program.stages[stage];
+        let inputs = stage.inputs().into_iter().filter(|it| !self.open.contains_key(it));
+        inputs.chain(stage.outputs.iter().copied()).map(|it| self.program[it].bytes()).sum()
+    }
+
+    /// The members' loads of these buffers, each as a member, its kernel and the load's number.
+    /// `None` if one sees them through an alias, and so at no position that can be compared.
+    fn loads_of(&self, outputs: &[BufferId]) -> Option<SmallVec<[(usize, &'a Kernel, usize); 16]>> {
+        let mut loads = SmallVec::new();
+        for &output in outputs {
+            let storage = self.program.storage(output);
+            for &reader in self.open.get(&storage).into_iter().flatten() {
+                for kernel in self.program.stages[self.members[reader].stage].kernels() {
+                    for (at, load) in kernel.loads.iter().enumerate() {
+                        if load.buffer == output {
+                            loads.push((reader, kernel, at));
+                        } else if self.program.storage(load.buffer) == storage {
+                            return None;
+                        }
+                    }
+                }
+            }
+        }
+        Some(loads)
+    }
+
+    /// A stage's footprint on one axis of the group, and the factor by which ticks must lengthen
+    /// for it to have a whole number of iterations in each.
+    fn fit(
+        &self,
+        axis: usize,
+        stage: usize,
+        kernels: &[Kernel],
+        loads: &[(usize, &Kernel, usize)],
+    ) -> Option<(Footprint, i64)> {
+        let ticks = self.profile.axes[axis]?.ticks;
+        let outputs = &self.program.stages[stage].outputs;
+        let dims = self.program[outputs[0]].dims();
+        let link = |&(reader, kernel, load): &(usize, &'a Kernel, usize), stretch: i64| {
+            let mut footprint = self.members[reader].footprints[axis].expect("the axis can be cut");
+            footprint.per_tick *= stretch;
+            let reader_len = self.dims(reader)[footprint.axis];
+            Link { kernel, load: &kernel.loads[load], reader: footprint, reader_len }
+        };
+        let size = |it: &&(usize, &Kernel, usize)| volume(&it.1.extents) as u64;
+        let (own_axis, per_tick) = match loads.iter().max_by_key(size) {
+            Some(main) => link(main, 1).alignment()?,
+            None => self.align_by_shape(axis, dims)?,
+        };
+        let steps = step_multiple(kernels, own_axis)?;
+        let stretch = *(per_tick / steps).denom();
+        let finest = self.members[0].footprints[axis]?.per_tick;
+        if stretch > 1 && (finest.checked_mul(stretch)? > MAX_STRETCH || ticks < 2.0 * stretch as f64) {
+            return None;
+        }
+        let per_tick = per_tick.numer().checked_mul(stretch)? / per_tick.denom();
+        let (len, overhang) = (dims[own_axis], overhang(kernels, own_axis));
+        let pulls = loads.iter().map(|it| link(it, stretch).pull(own_axis, per_tick, len));
+        let footprint = match pulls.reduce(|a, b| Some(a?.union(b?))) {
+            Some(needed) => needed.map(|it| Footprint { start: it.start - overhang, overhang, ..it })?,
+            None => Footprint::own(own_axis, per_tick, overhang),
+        };
+        let can_recompute = outputs.iter().all(|&it| {
+            let buffer = &self.program[it];
+            !matches!(buffer.home, Home::Separate | Home::Alias(_)) && buffer.dtype.prim().is_some()
+                || buffer.home == Home::Temporary
+        });
+        let limit = if self.settings.forced.is_some() { len } else { len / 2 } as i64;
+        let is_exact = footprint.ghosts() == 0 && !footprint.wraps;
+        let is_near = per_tick as f64 * ticks <= 4.0 * len as f64 + 64.0;
+        (is_near && (is_exact || can_recompute && footprint.ghosts() <= limit)).then_some((footprint, stretch))
+    }
+
+    /// Lines a stage that nothing in the group reads up with the last stage, axis for axis.
+    fn align_by_shape(&self, axis: usize, dims: &[usize]) -> Option<(usize, Ratio<i64>)> {
+        let (last, last_dims) = (self.members[0].footprints[axis]?, self.dims(0));
+        let ratio = *dims.get(last.axis)? as f64 / last_dims[last.axis] as f64;
+        let doublings = ratio.log2().round();
+        let is_alike = dims.len() == last_dims.len()
+            && doublings.abs() <= 2.0
+            && (ratio.log2() - doublings).abs() < 0.3;
+        is_alike.then(|| (last.axis, Ratio::from(2).pow(doublings as i32) * last.per_tick))
+    }
+
+    fn dims(&self, member: usize) -> &'a [usize] {
+        self.program[self.program.stages[self.members[member].stage].outputs[0]].dims()
+    }
+}
+
+/// The least number of positions in which every kernel takes a whole number of steps.
+fn step_multiple(kernels: &[Kernel], axis: usize) -> Option<i64> {
+    let widen = |multiple: i64, kernel| {
+        let step = Stride::of(kernel, axis).step;
+        (multiple / multiple.gcd(&step)).checked_mul(step).filter(|&it| it <= 1 << 20)
+    };
+    kernels.iter().try_fold(1, widen)
+}
+
+/// A stage as the last of a group, whose axes are its own in their order in memory.
+fn alone(program: &Program, stage: usize) -> (Member, Profile) {
+    let it = &program.stages[stage];
+    let buffers = || it.inputs().into_iter().chain(it.outputs.iter().copied());
+    let live_bytes = buffers().map(|buffer| program[buffer].bytes()).sum();
+    let mut profile = Profile { live_bytes, ..Profile::default() };
+    let mut member = Member { stage, footprints: Footprints::new() };
+    let Work::Kernels(kernels) = &it.work else {
+        // What a routine costs is unknown, so a large one is taken to be slow.
+        profile.cycles = live_bytes;
+        return (member, profile);
+    };
+    let output = &program[it.outputs[0]];
+    for axis in output.axis_order() {
+        let len = output.dims()[axis];
+        if let Some(per_tick) = step_multiple(kernels, axis).filter(|&it| len as i64 > it) {
+            member.footprints.push(Some(Footprint::own(axis, per_tick, overhang(kernels, axis))));
+            let ticks = len as f64 / per_tick as f64;
+            profile.axes.push(Some(AxisProfile { ticks, ..AxisProfile::default() }));
+        }
+    }
+    add_to_profile(program, &member, kernels.iter().map(Kernel::cycles).sum(), &mut profile);
+    (member, profile)
+}
+
+fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut Profile) {
+    let stage = &program.stages[member.stage];
+    let output = &program[stage.outputs[0]];
+    let mut foldings = stage.kernels().iter().filter_map(Kernel::folding);
+    let runs_along_fold = foldings.any(|folding| folding.order == FoldOrder::Lanes);
+    profile.cycles += cycles;
+    profile.stages += 1;
+    profile.kernels += stage.kernels().len();
+    for (slot, footprint) in profile.axes.iter_mut().zip(&member.footprints) {
+        let (Some(axis), Some(footprint)) = (slot.as_mut(), footprint) else {
+            *slot = None;
+            continue;
+        };
+        let positions = axis.ticks * footprint.per_tick as f64;
+        axis.positions = axis.positions.max(positions);
+        axis.seam_cycles += cycles * footprint.ghosts() as f64 / positions;
+        axis.lead = axis.lead.max(footprint.end as f64 / positions);
+        axis.lag = axis.lag.max(-footprint.kept as f64 / positions);
+        axis.halo = axis.halo.max((footprint.end - footprint.kept) as f64);
+        axis.wraps |= footprint.wraps;
+        if output.layout.strides[footprint.axis].unsigned_abs() == 1 && !runs_along_fold {
+            let bytes = output.dtype.size().max(1) as f64;
+            axis.contiguous_bytes = Some(axis.contiguous_bytes.map_or(bytes, |it| it.min(bytes)));
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The cost model: a summary of a group in, its shards, its blocks and an estimate of its time out.
+//!
+//! *Shards* go to different workers, and recompute each other's edges. *Blocks* are the steps in
+//! which one worker goes through a shard: it takes each block through every stage before it starts
+//! the next, and recomputes nothing. Times are in processor cycles, and lengths are fractions of
+//! the group's extent.
+
+use smallvec::SmallVec;
+
+use super::{ForcedCuts, Settings};
+
+/// What it costs to bring in a second worker and to wait for it.
+pub(super) const SYNC_CYCLES: f64 = 6000.0;
+/// What each further shard costs.
+const SHARD_CYCLES: f64 = 600.0;
+/// The share of a shard that a worker is expected to stand idle for at the end of a group.
+const IDLE_SHARDS: f64 = 0.1;
+/// The least work that makes a call of a kernel worth its start.
+const CALL_CYCLES: f64 = 1200.0;
+/// Starting a row costs as much as this many of its bytes.
+const ROW_START_BYTES: f64 = 96.0;
+
+/// One axis of a group.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct AxisProfile {
+    /// Its length in ticks.
+    pub ticks: f64,
+    /// Its length in the positions of the finest stage.
+    pub positions: f64,
+    /// The work that one more seam between shards adds.
+    pub seam_cycles: f64,
+    /// How far ahead of the last stage the first one runs, and how far behind anything is kept.
+    pub lead: f64,
+    pub lag: f64,
+    /// The most rows that one stage keeps from block to block.
+    pub halo: f64,
+    /// Whether even a single shard has a seam, with itself.
+    pub wraps: bool,
+    /// The size of an element, if the axis is contiguous in memory.
+    pub contiguous_bytes: Option<f64>,
+}
+
+/// What the model knows of a group.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Profile {
+    pub cycles: f64,
+    /// The number of stages, and of their kernels.
+    pub stages: usize,
+    pub kernels: usize,
+    /// The most bytes of whole arrays that are in use at once.
+    pub live_bytes: f64,
+    /// The bytes that are written and then read again within the group.
+    pub passed_bytes: f64,
+    /// An axis along which some read is not local cannot be cut.
+    pub axes: SmallVec<[Option<AxisProfile>; 4]>,
+}
+
+/// How one axis is cut.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct AxisCut {
+    pub shards: usize,
+    /// The ticks in a block, unless a shard is one block long.
+    pub block: Option<i64>,
+}
+
+/// The model's choice.
+#[derive(Clone, Debug)]
+pub(super) struct Cutting {
+    pub axes: SmallVec<[AxisCut; 4]>,
+    /// How many blocks along the first blocked axis fit a scratch window before it slides.
+    pub band: i64,
+    pub time: f64,
+    /// The part of that time that goes into ghosts.
+    pub redundant: f64,
+}
+
+impl Cutting {
+    pub fn shards(&self) -> usize {
+        self.axes.iter().map(|axis| axis.shards).product()
+    }
+}
+
+/// Cycles to move a byte to or from wherever a working set of this size lives.
+pub(super) fn byte_cycles(settings: &Settings, working_set: f64) -> f64 {
+    let caches = &settings.caches;
+    if working_set <= caches.l2 as f64 {
+        0.015
+    } else if working_set <= caches.l3 as f64 / 2.0 {
+        0.05
+    } else {
+        0.25
+    }
+}
+
+/// The cuts with the least estimated time.
+pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
+    if let Some(forced) = settings.forced {
+        return force(forced, profile);
+    }
+    let mut shards: SmallVec<[usize; 4]> = profile.axes.iter().map(|_| 1).collect();
+    let mut best = estimate(settings, profile, &shards);
+    let is_small = profile.cycles < SYNC_CYCLES && profile.live_bytes < settings.caches.l2 as f64;
+    while !is_small {
+        let mut step: Option<(usize, Cutting)> = None;
+        for (axis, it) in profile.axes.iter().enumerate() {
+            let (Some(it), before) = (it, shards[axis]) else { continue };
+            let others = best.shards() / before;
+            let filling = (best.shards() + 1).next_multiple_of(settings.threads).div_ceil(others);
+            for count in [before * 2, filling].into_iter().filter(|&count| count as f64 <= it.ticks) {
+                shards[axis] = count;
+                let tried = estimate(settings, profile, &shards);
+                if tried.time < 0.995 * step.as_ref().map_or(&best, |(_, it)| it).time {
+                    step = Some((axis, tried));
+                }
+            }
+            shards[axis] = before;
+        }
+        let Some((axis, better)) = step else { break };
+        shards[axis] = better.axes[axis].shards;
+        best = better;
+    }
+    best
+}
+
+fn force(forced: ForcedCuts, profile: &Profile) -> Cutting {
+    let cut = |(axis, it): (usize, &Option<AxisProfile>)| match (it, forced.shards.get(axis)) {
+        (Some(_), Some(&shards)) => {
+            let block = Some(forced.block[axis] as i64).filter(|&block| block > 0);
+            AxisCut { shards: shards.max(1), block }
+        }
+        _ => AxisCut { shards: 1, block: None },
+    };
+    let axes = profile.axes.iter().enumerate().map(cut).collect();
+    Cutting { axes, band: forced.band.max(1) as i64, time: 0.0, redundant: 0.0 }
+}
+
+fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting {
+    let (caches, count) = (&settings.caches, shards.iter().product::<usize>() as f64);
+    let blocks = blocks(settings, profile, shards);
+    let (mut redundancy, mut row_starts) = (1.0, 0.0);
+    let mut window = profile.live_bytes;
+    let mut band = None;
+    let mut axes = SmallVec::new();
+    for ((it, &shards), &block) in profile.axes.iter().zip(shards).zip(&blocks) {
+        let shard = 1.0 / shards as f64;
+        let Some(it) = it.filter(|_| block < 1.0) else {
+            axes.push(AxisCut { shards, block: None });
+            continue;
+        };
+        let seams = (shards - 1 + usize::from(it.wraps)) as f64;
+        redundancy *= 1.0 + seams * it.seam_cycles / profile.cycles;
+        if let Some(bytes) = it.contiguous_bytes {
+            row_starts += ROW_START_BYTES / (block * it.positions * bytes);
+        }
+        let spread = it.lead + it.lag;
+        if block < shard && band.is_none() {
+            // Sliding copies the spread once for each band.
+            let blocks = band.insert((3.0 * spread / block).ceil().max(1.0));
+            window *= (*blocks * block).min(shard) + spread;
+        } else {
+            window *= shard + spread;
+        }
+        let ticks = (block < shard).then(|| ((block * it.ticks).round() as i64).max(1));
+        axes.push(AxisCut { shards, block: ticks });
+    }
+    let workers = count.min(settings.threads as f64);
+    let over = |bytes: f64, cache: f64| (bytes / cache - 1.0).clamp(0.0, 1.0);
+    let beyond_l3 = over(window * workers, caches.l3 as f64 / 2.0);
+    let block_bytes = working_set(profile, &blocks);
+    let beyond_l2 = over(block_bytes, caches.l2 as f64 / 2.0);
+    let block_beyond_l3 = over(block_bytes * workers, caches.l3 as f64 / 2.0);
+    let spills = profile.passed_bytes * (0.04 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
+    let traffic = profile.live_bytes * byte_cycles(settings, profile.live_bytes / workers);
+    let work = (profile.cycles + traffic) * (1.0 + row_starts) + spills;
+    let rounds = (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
+    let overhead = if workers > 1.0 { SYNC_CYCLES } else { 0.0 } + SHARD_CYCLES * (count - 1.0) / workers;
+    let share = work * rounds / count;
+    let band = band.unwrap_or(1.0) as i64;
+    Cutting { axes, band, time: share * redundancy + overhead, redundant: share * (redundancy - 1.0) }
+}
+
+/// The bytes that one stage of one block touches.
+fn working_set(profile: &Profile, blocks: &[f64]) -> f64 {
+    let length = |(it, block): (&Option<AxisProfile>, &f64)| {
+        it.map_or(1.0, |it| (block + it.halo / it.positions).min(1.0))
+    };
+    profile.live_bytes * profile.axes.iter().zip(blocks).map(length).product::<f64>()
+}
+
+/// The length of a block on each axis. Rows stay long for as long as the blocks fit L2.
+fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<[f64; 4]> {
+    let mut blocks: SmallVec<[f64; 4]> = shards.iter().map(|&count| 1.0 / count as f64).collect();
+    let (l1, l2) = (settings.caches.l1 as f64, settings.caches.l2 as f64);
+    if profile.kernels == 1 || working_set(profile, &blocks) <= l2 / 4.0 {
+        return blocks;
+    }
+    // For each round: the cache to fit, the fewest rows for each row of halo, and the shortest run.
+    let is_line = profile.axes.iter().flatten().count() == 1;
+    let rounds = [(l1, 4.0, if is_line { 1024.0 } else { f64::MAX }), (l2 / 2.0, 4.0, 4096.0), (l2 / 2.0, 2.0, 2048.0)];
+    for (cache, rows_per_halo, run_bytes) in rounds {
+        while working_set(profile, &blocks) > cache {
+            let halved_cycles = profile.cycles * blocks.iter().product::<f64>() / 2.0;
+            let slack = |(axis, it): (usize, &Option<AxisProfile>)| {
+                let it = it.as_ref()?;
+                let least = it.contiguous_bytes.map_or(it.halo * rows_per_halo, |it| run_bytes / it);
+                let least = (least / it.positions).max(1.0 / it.ticks);
+                (blocks[axis] > least * 1.25).then_some((axis, least, blocks[axis] / least))
+            };
+            let longest = profile.axes.iter().enumerate().filter_map(slack).max_by(|a, b| a.2.total_cmp(&b.2));
+            match longest {
+                Some((axis, least, _)) if halved_cycles >= CALL_CYCLES * profile.stages as f64 => {
+                    blocks[axis] = (blocks[axis] / 2.0).max(least);
+                }
+                _ => break,
+            }
+        }
+    }
+    blocks
+}
