@@ -12,3 +12,4 @@ pub mod lower;
 #[cfg(feature = "half")]
 pub use half;
 pub use {ndarray, num_complex};
+pub mod schedule;

@@ -1,11 +1,15 @@
 //! Back ends: a graph and its bindings in, computed arrays out.
 
 mod engine;
+mod looping;
+mod native;
 mod reference;
+mod routines;
 mod run;
 mod select;
 mod testing;
 
 pub use engine::{Destination, Engine, Plan, Signature};
+pub use native::{Native, NativeSettings, plans_made};
 pub use reference::Reference;
 pub use select::{Backend, with_backend};

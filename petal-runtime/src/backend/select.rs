@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::{Engine, Reference, testing::Testing};
+use super::{Engine, Native, NativeSettings, Reference, testing::Testing};
 use crate::{
     codegen::Target,
     error::{Error, Result},
@@ -46,7 +46,10 @@ fn refusal(problem: String) -> Error {
 impl Backend {
     fn new(choice: Choice, check: bool) -> Self {
         let engine: Arc<dyn Engine> = match &choice {
-            Choice::Reference | Choice::Native(_) => Arc::new(Reference),
+            Choice::Reference => Arc::new(Reference),
+            &Choice::Native(target) => {
+                Arc::new(Native::new(NativeSettings { target, check, forced: None }))
+            }
             Choice::Testing(backends) if check => {
                 Arc::new(Testing(backends.iter().map(|backend| backend.debug(true)).collect()))
             }
@@ -121,6 +124,15 @@ impl Backend {
     #[must_use]
     pub fn debug(&self, check: bool) -> Self {
         Self::new(self.choice.clone(), check)
+    }
+
+    /// A native back end that cuts even small arrays as told, and runs every checker. For tests.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_forced_cuts(&self, cuts: crate::schedule::ForcedCuts) -> Self {
+        let Choice::Native(target) = self.choice else { return self.clone() };
+        let settings = NativeSettings { target, check: true, forced: Some(cuts) };
+        Self { choice: self.choice.clone(), engine: Arc::new(Native::new(settings)) }
     }
 
     /// The name that [`Backend::named`] knows it by.

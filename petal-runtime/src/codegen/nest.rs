@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::lower::Body;
+pub use crate::schedule::StoreMode;
 
 /// The tables in which running code looks up what changes from run to run.
 #[derive(Clone, Copy, Debug)]
@@ -60,18 +61,6 @@ pub struct Axis {
     /// About how many of them one call covers, or `None` if every call covers them all, as it does
     /// on a folded axis.
     pub part: Option<usize>,
-}
-
-/// How results reach memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum StoreMode {
-    /// Ordinary stores, to memory that no load touches. An iteration may run twice.
-    Cached,
-    /// As `Cached`, but the results will leave the cache before they are read, so stores may
-    /// bypass it. The call ends with whatever fence that needs.
-    Streaming,
-    /// A load may have the same address as a store of the same iteration.
-    InPlace,
 }
 
 /// The iterations of one call along one axis: `start..end`, never empty.

@@ -101,7 +101,9 @@ impl Affine {
     /// The image of one position.
     pub fn apply<'a>(&'a self, position: &'a [i64]) -> impl Iterator<Item = i64> + 'a {
         self.rows().map(move |(offset, row)| {
-            row.iter().zip(position).fold(offset, |sum, (a, x)| sum.wrapping_add(a.wrapping_mul(*x)))
+            row.iter()
+                .zip(position)
+                .fold(offset, |sum, (a, x)| sum.wrapping_add(a.wrapping_mul(*x)))
         })
     }
 

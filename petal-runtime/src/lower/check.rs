@@ -19,7 +19,8 @@ pub fn check(program: &Program) {
                 let count = kernel.stores.iter().filter(|it| it.buffer == output && it.part == 0);
                 count.count() as f64 * volume(&kernel.extents[..kernel.parallel_axes()])
             };
-            let (written, size): (f64, f64) = (writing.map(stores).sum(), volume(program[output].dims()));
+            let (written, size): (f64, f64) =
+                (writing.map(stores).sum(), volume(program[output].dims()));
             assert!(
                 stage.kernels().is_empty() || (written - size).abs() <= size * 1e-12,
                 "stage {number} writes {written} of the {size} elements of {output}"

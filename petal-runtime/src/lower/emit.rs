@@ -37,7 +37,9 @@ impl Emitter {
         let Sketch { entry, outputs, job, drafts } = sketch;
         let work = match &job {
             Job::Routine(inputs) => Work::Routine(inputs.iter().map(|it| buffer(*it)).collect()),
-            _ => Work::Kernels(drafts.into_iter().map(|it| self.kernel(program, &job, it)).collect()),
+            _ => {
+                Work::Kernels(drafts.into_iter().map(|it| self.kernel(program, &job, it)).collect())
+            }
         };
         Stage { entry, outputs, work }
     }
@@ -68,7 +70,8 @@ impl Emitter {
         self.done.clear();
         self.done.resize(draft.terms.len(), None);
         let mut writer = Writer { emitter: self, program, draft: &draft, kernel: &mut kernel };
-        let values: SmallVec<[Emitted; 2]> = draft.sinks.iter().map(|it| writer.emit(it.value)).collect();
+        let values: SmallVec<[Emitted; 2]> =
+            draft.sinks.iter().map(|it| writer.emit(it.value)).collect();
         let fault = writer.any(values.iter().map(|value| value.fault));
         let folding = match job {
             // The draft that starts an accumulation has no folded axes.
@@ -125,7 +128,8 @@ impl Writer<'_> {
         while let Some(&reg) = self.emitter.stack.last() {
             let waiting = |it: &Reg| self.emitter.done[it.index()].is_none();
             // Loads and constants wait until the operands that take more work are done.
-            match self.operands(reg).into_iter().filter(waiting).max_by_key(|it| self.is_inner(*it)) {
+            match self.operands(reg).into_iter().filter(waiting).max_by_key(|it| self.is_inner(*it))
+            {
                 Some(operand) => self.emitter.stack.push(operand),
                 None => {
                     self.emitter.stack.pop();
@@ -225,7 +229,8 @@ impl Writer<'_> {
             let clamped = self.apply(Prim::I64, Op::Maximum, &[position.value, zero]);
             let clamped = self.apply(Prim::I64, Op::Minimum, &[clamped, last]);
             let bytes = self.apply(Prim::I64, Op::Mul, &[clamped, stride]);
-            offset = Some(offset.map_or(bytes, |sum| self.apply(Prim::I64, Op::Add, &[sum, bytes])));
+            offset =
+                Some(offset.map_or(bytes, |sum| self.apply(Prim::I64, Op::Add, &[sum, bytes])));
             fault = self.any([fault, position.fault]);
         }
         let (load, offset) = (self.load(source), offset.expect("a gather has a key"));

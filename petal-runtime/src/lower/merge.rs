@@ -50,7 +50,9 @@ fn host(program: &Program, earlier: &[Sketch], guest: &Sketch) -> Option<usize> 
         };
         let is_producer = host.outputs.iter().any(feeds);
         let is_shared = |it: &BufferId| inputs.contains(it) && program[*it].bytes() * 8.0 >= size;
-        if can_share_loops(program, host, guest) && (is_producer || host.inputs().iter().any(is_shared)) {
+        if can_share_loops(program, host, guest)
+            && (is_producer || host.inputs().iter().any(is_shared))
+        {
             return Some(at);
         }
         if is_producer {
@@ -98,7 +100,9 @@ pub(super) fn merge_interleaved(sketch: &mut Sketch) {
         };
         if let Some(mut second) = alternating.next_if(follows) {
             let common = first.extents[last].min(second.extents[last]);
-            for draft in [&mut first, &mut second].into_iter().filter(|it| it.extents[last] > common) {
+            for draft in
+                [&mut first, &mut second].into_iter().filter(|it| it.extents[last] > common)
+            {
                 let (mut region, mut rest) = (seams::whole(&draft.extents), draft.clone());
                 region[last] = seams::span(common as i64, 1, draft.extents[last] - common);
                 rest.restrict(&region);

@@ -15,10 +15,10 @@ mod seams;
 mod survey;
 
 pub use check::check;
+pub(crate) use draft::as_bits;
 pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step};
-pub use program::{
-    Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume,
-};
+pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};
+pub(crate) use seams::{image, whole};
 
 use crate::{array::Layout, graph::Graph};
 use draft::Job;

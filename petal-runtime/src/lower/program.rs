@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Action, Kernel};
+use super::Kernel;
 use crate::{
     array::{DType, Layout, Strides},
     index::Dims,
@@ -216,16 +216,5 @@ impl Program {
             Home::Alias(base) => base,
             _ => buffer,
         }
-    }
-
-    /// Whether a run may stop halfway, at a fault or a panic.
-    pub fn can_fail(&self) -> bool {
-        let can_fail = |kernel: &Kernel| match &kernel.action {
-            Action::Body(body) => body.fault.is_some(),
-            Action::Call(_) | Action::Clone => true,
-        };
-        (self.stages.iter()).any(|stage| {
-            matches!(stage.work, Work::Routine(_)) || stage.kernels().iter().any(can_fail)
-        })
     }
 }

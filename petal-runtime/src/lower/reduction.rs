@@ -108,7 +108,12 @@ fn vector_axis(program: &Program, draft: &Draft, kept: usize, can_repack: bool) 
 
 /// Has much-read loads that are strided along `axis` read copies that are not. Returns the stages
 /// that make the copies.
-fn repack(program: &mut Program, draft: &mut Draft, axis: usize, entry: Option<u32>) -> Vec<Sketch> {
+fn repack(
+    program: &mut Program,
+    draft: &mut Draft,
+    axis: usize,
+    entry: Option<u32>,
+) -> Vec<Sketch> {
     let mut copies: Vec<(Source, Sketch)> = Vec::new();
     for at in 0..draft.sources.len() {
         let source = draft.sources[at].clone();
@@ -124,7 +129,8 @@ fn repack(program: &mut Program, draft: &mut Draft, axis: usize, entry: Option<u
         let copy = copies.iter().position(is_same).unwrap_or_else(|| {
             let dims: Dims = used.iter().map(|&it| draft.extents[it]).collect();
             let prim = program[buffer].dtype.prim().expect("only numbers are reduced");
-            let packed = program.add_temporary(crate::array::DType::Prim(prim), &dims, Reason::Repacked);
+            let packed =
+                program.add_temporary(crate::array::DType::Prim(prim), &dims, Reason::Repacked);
             make_fastest(program, packed, used.iter().filter(|&&it| it < axis).count());
             let mut spread = Affine::zero(used.len(), rank);
             used.iter().enumerate().for_each(|(input, &it)| spread.row_mut(it)[input] = 1);
@@ -137,7 +143,8 @@ fn repack(program: &mut Program, draft: &mut Draft, axis: usize, entry: Option<u
             copies.len() - 1
         });
         let origin = Origin::Buffer(copies[copy].1.outputs[0]);
-        draft.sources[at] = Source { origin, part: 0, map: Affine::selecting(rank, used), gathered: 0 };
+        draft.sources[at] =
+            Source { origin, part: 0, map: Affine::selecting(rank, used), gathered: 0 };
     }
     copies.into_iter().map(|(_, sketch)| sketch).collect()
 }
@@ -178,7 +185,8 @@ fn order_folded_axes(
 
 fn run_length(program: &Program, draft: &Draft, kept: usize, vector: usize) -> usize {
     let streams = |(buffer, source): (BufferId, &Source)| {
-        let is_read_once = (0..draft.extents.len()).all(|it| source.map.uses(it) || draft.extents[it] == 1);
+        let is_read_once =
+            (0..draft.extents.len()).all(|it| source.map.uses(it) || draft.extents[it] == 1);
         let is_window = volume(program[buffer].dims()) * 2.0 < draft.volume();
         let pitch = stride(program, buffer, source, draft.extents.len() - 1);
         let rows_are_pages = pitch as f64 * program[buffer].dtype.size() as f64 >= 512.0;
@@ -208,7 +216,8 @@ fn cut_into_runs(program: &mut Program, sketch: &mut Sketch, run: usize) -> Opti
         FoldOrder::Lanes => (0..=cut).collect(),
     };
     let dims: Dims = axes.iter().map(|&axis| results[axis]).collect();
-    let partial = |&it: &BufferId| program.add_temporary(program[it].dtype, &dims, Reason::PartialResult);
+    let partial =
+        |&it: &BufferId| program.add_temporary(program[it].dtype, &dims, Reason::PartialResult);
     let partials: SmallVec<[BufferId; 2]> = sketch.outputs.iter().map(partial).collect();
 
     let mut last = Draft::over(&results);
@@ -221,12 +230,17 @@ fn cut_into_runs(program: &mut Program, sketch: &mut Sketch, run: usize) -> Opti
     let rest = Sketch {
         entry: sketch.entry,
         outputs: std::mem::replace(&mut sketch.outputs, partials.clone()),
-        job: Job::Reduce(Reduction { space: results.clone(), axes: cut + 1 - kept, ..reduction.clone() }),
+        job: Job::Reduce(Reduction {
+            space: results.clone(),
+            axes: cut + 1 - kept,
+            ..reduction.clone()
+        }),
         drafts: vec![last],
     };
 
     reduction.accumulate = sketch.drafts.iter().any(|it| it.extents[cut..] != space[cut..]);
-    reduction.space = results.into_iter().chain([block]).chain(space[cut + 1..].iter().copied()).collect();
+    reduction.space =
+        results.into_iter().chain([block]).chain(space[cut + 1..].iter().copied()).collect();
     reduction.axes = rank - cut;
     for draft in std::mem::take(&mut sketch.drafts) {
         let (whole, left) = (draft.extents[cut] / block, draft.extents[cut] % block);

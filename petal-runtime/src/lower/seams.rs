@@ -79,13 +79,14 @@ fn preimage(region: &Region, map: &Affine, piece: &Piece) -> Result<Option<Regio
             skipped = reached.len() as i64 - 1 - skipped - step * (common.len() as i64 - 1);
         }
         let old = region[axis];
-        region[axis] = span(old.first() + skipped * old.stride(), step * old.stride(), common.len());
+        region[axis] =
+            span(old.first() + skipped * old.stride(), step * old.stride(), common.len());
     }
     if is_diagonal { Err(Diagonal) } else { Ok(Some(region)) }
 }
 
 /// The smallest range that holds one output of `map` over a region.
-pub(super) fn image(region: &[Range], map: &Affine, output: usize) -> Range {
+pub(crate) fn image(region: &[Range], map: &Affine, output: usize) -> Range {
     let (mut least, mut reach, mut step) = (map.offset(output), 0, 0);
     for (axis, scale) in map.terms(output) {
         let range = region[axis];
@@ -118,7 +119,7 @@ pub(super) fn within(map: &Affine, region: &[Range]) -> Affine {
 }
 
 /// Every position of a box.
-pub(super) fn whole(extents: &[usize]) -> Region {
+pub(crate) fn whole(extents: &[usize]) -> Region {
     extents.iter().map(|&extent| span(0, 1, extent)).collect()
 }
 

@@ -25,15 +25,24 @@ pub(super) fn pack(settings: &Settings, program: &Program, groups: &mut [Group])
         let mut batch_of = vec![0; run.len()];
         if count > 1 || settings.forced.is_some() {
             let components = components(program, run);
-            let weight = |it: &Vec<usize>| it.iter().map(|&group| run[group].cycles).sum::<f64>() as u64;
+            let weight =
+                |it: &Vec<usize>| it.iter().map(|&group| run[group].cycles).sum::<f64>() as u64;
             let count = if count > 1 { count } else { settings.threads };
             let (lists, _) = karmarkar_karp(components.iter().map(weight), count);
-            let heaviest = lists.iter().map(|list| list.iter().map(|&it| weight(&components[it])).sum::<u64>()).max();
-            if heaviest.is_some_and(|it| it as f64 + 2.0 * SYNC_CYCLES < cycles) || settings.forced.is_some() {
+            let heaviest = lists
+                .iter()
+                .map(|list| list.iter().map(|&it| weight(&components[it])).sum::<u64>())
+                .max();
+            if heaviest.is_some_and(|it| it as f64 + 2.0 * SYNC_CYCLES < cycles)
+                || settings.forced.is_some()
+            {
                 for (batch, list) in lists.iter().enumerate() {
-                    list.iter().flat_map(|&it| &components[it]).for_each(|&it| batch_of[it] = batch);
+                    list.iter()
+                        .flat_map(|&it| &components[it])
+                        .for_each(|&it| batch_of[it] = batch);
                 }
-                let mut keyed: Vec<_> = batch_of.iter().copied().zip(run.iter_mut().map(std::mem::take)).collect();
+                let mut keyed: Vec<_> =
+                    batch_of.iter().copied().zip(run.iter_mut().map(std::mem::take)).collect();
                 keyed.sort_by_key(|&(batch, _)| batch);
                 run.iter_mut().zip(keyed).for_each(|(slot, (_, group))| *slot = group);
                 batch_of.sort_unstable();
@@ -124,7 +133,8 @@ mod tests {
             let mut items = lists.concat();
             items.sort_unstable();
             assert_eq!((lists.len(), items), (count, (0..weights.len()).collect()));
-            let totals = lists.iter().map(|list| list.iter().map(|&item| weights[item]).sum::<u64>());
+            let totals =
+                lists.iter().map(|list| list.iter().map(|&item| weights[item]).sum::<u64>());
             assert_eq!(totals.clone().max().unwrap() - totals.min().unwrap(), difference);
             assert!(difference <= 96);
         }

@@ -103,7 +103,8 @@ impl Link<'_> {
     pub fn alignment(&self) -> Option<(usize, num_rational::Ratio<i64>)> {
         let stride = Stride::of(self.kernel, self.reader.axis);
         let iteration = stride.iteration?;
-        let mut moving = self.load.map.rows().enumerate().filter(|(_, (_, row))| row[iteration] != 0);
+        let mut moving =
+            self.load.map.rows().enumerate().filter(|(_, (_, row))| row[iteration] != 0);
         let (Some((axis, (_, row))), None) = (moving.next(), moving.next()) else { return None };
         let per_tick = self.reader.per_tick.checked_mul(row[iteration])?;
         (per_tick > 0).then(|| (axis, num_rational::Ratio::new(per_tick, stride.step)))
@@ -114,7 +115,8 @@ impl Link<'_> {
     fn deviation(&self, axis: usize, per_tick: i64) -> RangeInclusive<i128> {
         let (read, written) = (&self.load.map, &self.kernel.stores[0].map);
         let mix = |read: i64, written: i64| {
-            i128::from(self.reader.per_tick) * i128::from(read) - i128::from(per_tick) * i128::from(written)
+            i128::from(self.reader.per_tick) * i128::from(read)
+                - i128::from(per_tick) * i128::from(written)
         };
         let origin = mix(read.offset(axis), written.offset(self.reader.axis));
         let (mut least, mut greatest) = (origin, origin);
@@ -152,7 +154,8 @@ impl Link<'_> {
         let drift = if self.reader.wraps { drift.abs() } else { 0 };
         let (least, greatest) = (least - unwrapped - drift, greatest - unwrapped + drift);
         let scale = i128::from(self.reader.per_tick);
-        let position = |reader: i64, deviation: i128| i128::from(per_tick) * i128::from(reader) + deviation;
+        let position =
+            |reader: i64, deviation: i128| i128::from(per_tick) * i128::from(reader) + deviation;
         let down = |value: i128| {
             let value = if scale == 1 { value } else { Integer::div_floor(&value, &scale) };
             i64::try_from(value).ok().filter(|it| it.unsigned_abs() <= 4 * len as u64 + 64)

@@ -38,7 +38,8 @@ pub struct Reach {
 impl Reach {
     /// The iterations of a shard. The range may be empty, or even reversed.
     pub fn of_shard(&self, ticks: &Range<i64>) -> Range<i64> {
-        let (start, end) = (self.per_tick * ticks.start + self.start, self.per_tick * ticks.end + self.end);
+        let (start, end) =
+            (self.per_tick * ticks.start + self.start, self.per_tick * ticks.end + self.end);
         start.max(0)..end.min(self.len)
     }
 }
@@ -92,18 +93,14 @@ pub struct Track {
 }
 
 /// The rows that the next band of blocks still needs, which sliding moves to a track's start.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Carry {
-    /// Where the track starts in the scratch.
-    pub offset: usize,
-    /// How far the rows move.
+    /// The byte of the scratch that they move to: one for each position of any slower axes.
+    pub starts: Vec<usize>,
+    /// How far they move.
     pub distance: usize,
     /// Their size.
     pub bytes: usize,
-    /// How many such runs of rows there are, where the axis is not the slowest in memory.
-    pub count: usize,
-    /// The bytes from one run to the next.
-    pub pitch: usize,
 }
 
 /// Where in the scratch a buffer's window lies.

@@ -107,7 +107,8 @@ impl<'a> Growth<'a> {
         let (member, profile) = alone(program, stage);
         let cutting = model::choose(settings, &profile);
         let (members, open, crossing) = (Vec::new(), HashMap::default(), Vec::new());
-        let mut growth = Self { settings, program, members, profile, cutting, open, open_bytes: 0.0, crossing };
+        let mut growth =
+            Self { settings, program, members, profile, cutting, open, open_bytes: 0.0, crossing };
         growth.commit(member);
         growth
     }
@@ -139,7 +140,8 @@ impl<'a> Growth<'a> {
     fn can_grow(&self) -> bool {
         let is_tiny = self.profile.live_bytes < self.settings.caches.l1 as f64 / 2.0
             && self.profile.cycles < SYNC_CYCLES;
-        self.profile.axes.iter().any(Option::is_some) && (!is_tiny || self.settings.forced.is_some())
+        self.profile.axes.iter().any(Option::is_some)
+            && (!is_tiny || self.settings.forced.is_some())
     }
 
     /// What it costs to store `bytes` whole, wait for the other workers, and read them again.
@@ -170,7 +172,9 @@ impl<'a> Growth<'a> {
         let loads = self.loads_of(&it.outputs)?;
         let shares_input = || {
             let size = program[it.outputs[0]].bytes();
-            it.inputs().iter().any(|it| self.open.contains_key(it) && program[*it].bytes() * 4.0 >= size)
+            it.inputs()
+                .iter()
+                .any(|it| self.open.contains_key(it) && program[*it].bytes() * 4.0 >= size)
         };
         if loads.is_empty() && !shares_input() {
             return None;
@@ -178,7 +182,8 @@ impl<'a> Growth<'a> {
 
         let (mut footprints, mut stretches) = (Footprints::new(), SmallVec::<[i64; 4]>::new());
         for axis in 0..self.profile.axes.len() {
-            let is_taken = |it: &Footprint| footprints.iter().flatten().any(|other| other.axis == it.axis);
+            let is_taken =
+                |it: &Footprint| footprints.iter().flatten().any(|other| other.axis == it.axis);
             let fit = self.fit(axis, stage, kernels, &loads).filter(|(it, _)| !is_taken(it));
             footprints.push(fit.map(|(footprint, _)| footprint));
             stretches.push(fit.map_or(1, |(_, stretch)| stretch));
@@ -193,11 +198,13 @@ impl<'a> Growth<'a> {
         let (_, apart) = alone(program, stage);
         add_to_profile(program, &member, apart.cycles, &mut profile);
         profile.passed_bytes += passed;
-        profile.live_bytes = profile.live_bytes.max(self.open_bytes - passed + self.new_bytes(stage));
+        profile.live_bytes =
+            profile.live_bytes.max(self.open_bytes - passed + self.new_bytes(stage));
         let cutting = model::choose(self.settings, &profile);
         let apart = self.cutting.time + model::choose(self.settings, &apart).time;
         if self.settings.forced.is_none()
-            && (cutting.time > apart + self.cost_of_parting(passed) || cutting.redundant > MAX_REDUNDANCY * cutting.time)
+            && (cutting.time > apart + self.cost_of_parting(passed)
+                || cutting.redundant > MAX_REDUNDANCY * cutting.time)
         {
             return None;
         }
@@ -245,7 +252,7 @@ impl<'a> Growth<'a> {
         axis: usize,
         stage: usize,
         kernels: &[Kernel],
-        loads: &[(usize, &Kernel, usize)],
+        loads: &[(usize, &'a Kernel, usize)],
     ) -> Option<(Footprint, i64)> {
         let ticks = self.profile.axes[axis]?.ticks;
         let outputs = &self.program.stages[stage].outputs;
@@ -264,14 +271,18 @@ impl<'a> Growth<'a> {
         let steps = step_multiple(kernels, own_axis)?;
         let stretch = *(per_tick / steps).denom();
         let finest = self.members[0].footprints[axis]?.per_tick;
-        if stretch > 1 && (finest.checked_mul(stretch)? > MAX_STRETCH || ticks < 2.0 * stretch as f64) {
+        if stretch > 1
+            && (finest.checked_mul(stretch)? > MAX_STRETCH || ticks < 2.0 * stretch as f64)
+        {
             return None;
         }
         let per_tick = per_tick.numer().checked_mul(stretch)? / per_tick.denom();
         let (len, overhang) = (dims[own_axis], overhang(kernels, own_axis));
         let pulls = loads.iter().map(|it| link(it, stretch).pull(own_axis, per_tick, len));
         let footprint = match pulls.reduce(|a, b| Some(a?.union(b?))) {
-            Some(needed) => needed.map(|it| Footprint { start: it.start - overhang, overhang, ..it })?,
+            Some(needed) => {
+                needed.map(|it| Footprint { start: it.start - overhang, overhang, ..it })?
+            }
             None => Footprint::own(own_axis, per_tick, overhang),
         };
         let can_recompute = outputs.iter().all(|&it| {
@@ -282,7 +293,8 @@ impl<'a> Growth<'a> {
         let limit = if self.settings.forced.is_some() { len } else { len / 2 } as i64;
         let is_exact = footprint.ghosts() == 0 && !footprint.wraps;
         let is_near = per_tick as f64 * ticks <= 4.0 * len as f64 + 64.0;
-        (is_near && (is_exact || can_recompute && footprint.ghosts() <= limit)).then_some((footprint, stretch))
+        (is_near && (is_exact || can_recompute && footprint.ghosts() <= limit))
+            .then_some((footprint, stretch))
     }
 
     /// Lines a stage that nothing in the group reads up with the last stage, axis for axis.

@@ -105,18 +105,22 @@ impl Colouring<'_> {
 
     fn place(&mut self, settings: &Settings, group: &mut Group) {
         let is_dense = group.routine.is_some();
-        let outputs: Vec<BufferId> = group.outputs.iter().map(|&it| self.program.storage(it)).collect();
+        let outputs: Vec<BufferId> =
+            group.outputs.iter().map(|&it| self.program.storage(it)).collect();
         outputs.iter().for_each(|&output| self.allocate(output, is_dense));
         let mut dying = outputs;
         for input in group.inputs.clone() {
-            let is_new = self.places[input.index()] == Place::Unused && self.program[input].home == Home::Temporary;
-            let heir = dying.iter().position(|&output| is_new && self.can_overwrite(group, input, output));
+            let is_new = self.places[input.index()] == Place::Unused
+                && self.program[input].home == Home::Temporary;
+            let heir =
+                dying.iter().position(|&output| is_new && self.can_overwrite(group, input, output));
             if let Some(heir) = heir {
                 let heir = dying.swap_remove(heir);
                 self.places[input.index()] = self.places[heir.index()];
                 self.program.buffers[input.index()].layout = self.program[heir].layout.clone();
                 group.sweeps.retain(|sweep| !is_copy(&sweep.kernel, input, heir));
-                let touches = |it: &&mut Sweep| it.kernel.stores.iter().any(|store| store.buffer == heir);
+                let touches =
+                    |it: &&mut Sweep| it.kernel.stores.iter().any(|store| store.buffer == heir);
                 group.sweeps.iter_mut().filter(touches).for_each(|it| it.mode = StoreMode::InPlace);
             } else {
                 self.allocate(self.program.storage(input), is_dense);
@@ -124,7 +128,9 @@ impl Colouring<'_> {
         }
         self.stream_large_results(settings, group);
         for output in dying {
-            let Place::Whole(slot) = self.places[output.index()] else { unreachable!("it was placed") };
+            let Place::Whole(slot) = self.places[output.index()] else {
+                unreachable!("it was placed")
+            };
             self.vacate(slot);
         }
     }
@@ -141,9 +147,12 @@ impl Colouring<'_> {
         let wanted = padded.as_ref().map_or(dense, |(_, bytes)| *bytes);
         // A small buffer keeps out of a large slot, which a large one may want meanwhile.
         let fitting = self.vacant.range(wanted..=wanted.saturating_mul(4)).next();
-        let nearly = || self.vacant.range(dense / 2..wanted).rev().find(|&(&bytes, slots)| {
-            bytes >= dense || matches!(self.slots[slots[slots.len() - 1] as usize], Slot::Bytes(_))
-        });
+        let nearly = || {
+            self.vacant.range(dense / 2..wanted).rev().find(|&(&bytes, slots)| {
+                bytes >= dense
+                    || matches!(self.slots[slots[slots.len() - 1] as usize], Slot::Bytes(_))
+            })
+        };
         let mut capacity = wanted;
         match fitting.or_else(nearly).map(|(&bytes, _)| bytes) {
             None => self.open(buffer, Slot::Bytes(wanted)),
@@ -181,11 +190,13 @@ impl Colouring<'_> {
         let kernels = || group.sweeps.iter().map(|sweep| &sweep.kernel);
         let are_apart = |(a, load): (&Kernel, &Access), (b, store): (&Kernel, &Access)| {
             let (a, b) = (whole(&a.extents), whole(&b.extents));
-            let is_apart = |axis| !image(&a, &load.map, axis).intersects(&image(&b, &store.map, axis));
+            let is_apart =
+                |axis| !image(&a, &load.map, axis).intersects(&image(&b, &store.map, axis));
             load.gathered == 0 && (0..load.map.outputs()).any(is_apart)
         };
         let is_safe = |reader: &Kernel, load: &Access| {
-            let is_own = |store: &Access| (store.buffer, &store.map, 0) == (new, &load.map, load.gathered);
+            let is_own =
+                |store: &Access| (store.buffer, &store.map, 0) == (new, &load.map, load.gathered);
             reader.stores.iter().any(is_own) && reader.folding().is_none()
                 || kernels().filter(|writer| !is_copy(writer, old, new)).all(|writer| {
                     let mut stores = writer.stores.iter().filter(|store| store.buffer == new);
@@ -195,7 +206,11 @@ impl Colouring<'_> {
         kernels().all(|kernel| {
             let writes = kernel.stores.iter().any(|store| store.buffer == new);
             (!writes || matches!(&kernel.action, Action::Body(body) if body.folding.is_none()))
-                && kernel.loads.iter().filter(|load| load.buffer == old).all(|load| is_safe(kernel, load))
+                && kernel
+                    .loads
+                    .iter()
+                    .filter(|load| load.buffer == old)
+                    .all(|load| is_safe(kernel, load))
         })
     }
 
@@ -214,7 +229,9 @@ impl Colouring<'_> {
         }
         for sweep in group.sweeps.iter_mut().filter(|sweep| sweep.mode == StoreMode::Cached) {
             let Kernel { stores, .. } = &sweep.kernel;
-            if sweep.kernel.folding().is_none() && stores.iter().all(|it| streamed.contains(&it.buffer)) {
+            if sweep.kernel.folding().is_none()
+                && stores.iter().all(|it| streamed.contains(&it.buffer))
+            {
                 sweep.mode = StoreMode::Streaming;
             }
         }
@@ -224,11 +241,15 @@ impl Colouring<'_> {
 /// Whether all that a kernel does is to copy `from` to the same positions of `to`.
 fn is_copy(kernel: &Kernel, from: BufferId, to: BufferId) -> bool {
     let Action::Body(body) = &kernel.action else { return false };
-    let copies = |(store, result): (&Access, &crate::graph::Reg)| match body.steps[result.index()].instr {
-        Step::Load(load) => {
-            store.buffer == to && kernel.loads[load as usize] == Access { buffer: from, ..store.clone() }
-        }
-        _ => false,
-    };
-    body.folding.is_none() && body.fault.is_none() && kernel.stores.iter().zip(&body.results).all(copies)
+    let copies =
+        |(store, result): (&Access, &crate::graph::Reg)| match body.steps[result.index()].instr {
+            Step::Load(load) => {
+                store.buffer == to
+                    && kernel.loads[load as usize] == Access { buffer: from, ..store.clone() }
+            }
+            _ => false,
+        };
+    body.folding.is_none()
+        && body.fault.is_none()
+        && kernel.stores.iter().zip(&body.results).all(copies)
 }

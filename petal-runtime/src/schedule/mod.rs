@@ -89,11 +89,16 @@ pub struct Schedule {
 }
 
 /// Schedules a program. `is_fresh` tells the roots that are not written to the caller's storage.
-pub fn schedule(settings: &Settings, mut program: Program, is_fresh: impl Fn(u32) -> bool) -> Schedule {
+pub fn schedule(
+    settings: &Settings,
+    mut program: Program,
+    is_fresh: impl Fn(u32) -> bool,
+) -> Schedule {
     let clusters = grouping::group(settings, &program);
     let mut last_reader = vec![0; program.buffers.len()];
     for (number, cluster) in clusters.iter().enumerate() {
-        let inputs = cluster.members.iter().flat_map(|member| program.stages[member.stage].inputs());
+        let inputs =
+            cluster.members.iter().flat_map(|member| program.stages[member.stage].inputs());
         inputs.for_each(|input| last_reader[input.index()] = number);
     }
     let mut places = vec![Place::Unused; program.buffers.len()];

@@ -106,7 +106,8 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
             let (Some(it), before) = (it, shards[axis]) else { continue };
             let others = best.shards() / before;
             let filling = (best.shards() + 1).next_multiple_of(settings.threads).div_ceil(others);
-            for count in [before * 2, filling].into_iter().filter(|&count| count as f64 <= it.ticks) {
+            for count in [before * 2, filling].into_iter().filter(|&count| count as f64 <= it.ticks)
+            {
                 shards[axis] = count;
                 let tried = estimate(settings, profile, &shards);
                 if tried.time < 0.995 * step.as_ref().map_or(&best, |(_, it)| it).time {
@@ -169,14 +170,22 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let block_bytes = working_set(profile, &blocks);
     let beyond_l2 = over(block_bytes, caches.l2 as f64 / 2.0);
     let block_beyond_l3 = over(block_bytes * workers, caches.l3 as f64 / 2.0);
-    let spills = profile.passed_bytes * (0.04 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
+    let spills =
+        profile.passed_bytes * (0.04 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
     let traffic = profile.live_bytes * byte_cycles(settings, profile.live_bytes / workers);
     let work = (profile.cycles + traffic) * (1.0 + row_starts) + spills;
-    let rounds = (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
-    let overhead = if workers > 1.0 { SYNC_CYCLES } else { 0.0 } + SHARD_CYCLES * (count - 1.0) / workers;
+    let rounds =
+        (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
+    let overhead =
+        if workers > 1.0 { SYNC_CYCLES } else { 0.0 } + SHARD_CYCLES * (count - 1.0) / workers;
     let share = work * rounds / count;
     let band = band.unwrap_or(1.0) as i64;
-    Cutting { axes, band, time: share * redundancy + overhead, redundant: share * (redundancy - 1.0) }
+    Cutting {
+        axes,
+        band,
+        time: share * redundancy + overhead,
+        redundant: share * (redundancy - 1.0),
+    }
 }
 
 /// The bytes that one stage of one block touches.
@@ -196,17 +205,27 @@ fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<
     }
     // For each round: the cache to fit, the fewest rows for each row of halo, and the shortest run.
     let is_line = profile.axes.iter().flatten().count() == 1;
-    let rounds = [(l1, 4.0, if is_line { 1024.0 } else { f64::MAX }), (l2 / 2.0, 4.0, 4096.0), (l2 / 2.0, 2.0, 2048.0)];
+    let rounds = [
+        (l1, 4.0, if is_line { 1024.0 } else { f64::MAX }),
+        (l2 / 2.0, 4.0, 4096.0),
+        (l2 / 2.0, 2.0, 2048.0),
+    ];
     for (cache, rows_per_halo, run_bytes) in rounds {
         while working_set(profile, &blocks) > cache {
             let halved_cycles = profile.cycles * blocks.iter().product::<f64>() / 2.0;
             let slack = |(axis, it): (usize, &Option<AxisProfile>)| {
                 let it = it.as_ref()?;
-                let least = it.contiguous_bytes.map_or(it.halo * rows_per_halo, |it| run_bytes / it);
+                let least =
+                    it.contiguous_bytes.map_or(it.halo * rows_per_halo, |it| run_bytes / it);
                 let least = (least / it.positions).max(1.0 / it.ticks);
                 (blocks[axis] > least * 1.25).then_some((axis, least, blocks[axis] / least))
             };
-            let longest = profile.axes.iter().enumerate().filter_map(slack).max_by(|a, b| a.2.total_cmp(&b.2));
+            let longest = profile
+                .axes
+                .iter()
+                .enumerate()
+                .filter_map(slack)
+                .max_by(|a, b| a.2.total_cmp(&b.2));
             match longest {
                 Some((axis, least, _)) if halved_cycles >= CALL_CYCLES * profile.stages as f64 => {
                     blocks[axis] = (blocks[axis] / 2.0).max(least);

@@ -21,7 +21,11 @@ impl<'a> ReadyQueue<'a> {
     /// The queue before any task has run.
     pub fn new(tasks: &'a [Task], workers: usize) -> Self {
         let waiting_for: Vec<u32> = tasks.iter().map(|task| task.predecessors).collect();
-        let ready = (0..).zip(&waiting_for).filter(|(_, count)| **count == 0).map(|(task, _)| task).collect();
+        let ready = (0..)
+            .zip(&waiting_for)
+            .filter(|(_, count)| **count == 0)
+            .map(|(task, _)| task)
+            .collect();
         Self { tasks, workers, waiting_for, ready }
     }
 

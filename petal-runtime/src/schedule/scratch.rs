@@ -10,7 +10,9 @@ use std::ops::RangeInclusive;
 use num_integer::Integer;
 use smallvec::SmallVec;
 
-use super::{Carry, Group, Place, Slide, Track, Window, footprint::Footprint, memory::padded_strides};
+use super::{
+    Carry, Group, Place, Slide, Track, Window, footprint::Footprint, memory::padded_strides,
+};
 use crate::{
     index::Dims,
     lower::{BufferId, Program},
@@ -61,23 +63,31 @@ fn line(program: &Program, buffer: BufferId, axis: usize) -> i64 {
     if is_contiguous { 64 / 64.gcd(&program[buffer].dtype.size()) as i64 } else { 1 }
 }
 
-fn share_tracks<'a>(program: &Program, group: &Group, residents: &'a [Resident]) -> Vec<Vec<Tenant<'a>>> {
+fn share_tracks<'a>(
+    program: &Program,
+    group: &Group,
+    residents: &'a [Resident],
+) -> Vec<Vec<Tenant<'a>>> {
     let mut tracks: Vec<Vec<Tenant>> = Vec::new();
     for resident in residents {
         let buffer = &program[resident.buffer];
         let is_vacant = |last: &Resident| {
             let other = &program[last.buffer];
-            let is_aligned = |(a, b): (&Footprint, &Footprint)| (a.axis, a.per_tick) == (b.axis, b.per_tick);
+            let is_aligned =
+                |(a, b): (&Footprint, &Footprint)| (a.axis, a.per_tick) == (b.axis, b.per_tick);
             last.lifetime.end() < resident.lifetime.start()
-                && (other.dtype.size(), other.axis_order()) == (buffer.dtype.size(), buffer.axis_order())
+                && (other.dtype.size(), other.axis_order())
+                    == (buffer.dtype.size(), buffer.axis_order())
                 && other.dims().iter().zip(buffer.dims()).all(|(a, b)| a.abs_diff(*b) <= a / 8 + 8)
                 && last.footprints.iter().zip(&resident.footprints).all(is_aligned)
         };
         // The track that was vacated last is the most likely to be in cache.
         let lasts = tracks.iter().map(|tenants| &tenants[tenants.len() - 1]).enumerate();
         let vacant = lasts.filter(|(_, last)| is_vacant(last.resident));
-        let Some((track, last)) = vacant.max_by_key(|(_, last)| *last.resident.lifetime.end()) else {
-            tracks.push(vec![Tenant { resident, shifts: SmallVec::from_elem(0, group.axes.len()) }]);
+        let Some((track, last)) = vacant.max_by_key(|(_, last)| *last.resident.lifetime.end())
+        else {
+            tracks
+                .push(vec![Tenant { resident, shifts: SmallVec::from_elem(0, group.axes.len()) }]);
             continue;
         };
         let shift = |axis: usize| {
@@ -106,7 +116,8 @@ fn add_track(program: &mut Program, places: &mut [Place], group: &mut Group, ten
             let (it, shift) = (tenant.resident.footprints[axis], tenant.shifts[axis]);
             (shift + if slide.is_some() { it.kept } else { it.start }, shift + it.end + it.overhang)
         });
-        let (low, high) = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).expect("a track has a tenant");
+        let (low, high) =
+            spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).expect("a track has a tenant");
         let floor = low.prev_multiple_of(&line(program, first.buffer, footprint.axis));
         let ticks = slide.map_or_else(|| longest_shard(group, axis), |slide| slide.band);
         dims[footprint.axis] = (footprint.per_tick * ticks + high - floor) as usize;
@@ -123,7 +134,11 @@ fn add_track(program: &mut Program, places: &mut [Place], group: &mut Group, ten
     let stride_bytes = |axis: usize| strides[axis] as i64 * size as i64;
     // Tracks start at different places within a page, so that they do not evict each other.
     let offset = group.scratch_bytes.saturating_add(4095) / 4096 * 4096;
-    let offset = if bytes < 16 << 10 { group.scratch_bytes } else { offset.saturating_add(group.tracks.len() * 1344 % 4096) };
+    let offset = if bytes < 16 << 10 {
+        group.scratch_bytes
+    } else {
+        offset.saturating_add(group.tracks.len() * 1344 % 4096)
+    };
     group.scratch_bytes = offset.saturating_add(bytes).saturating_add(63) / 64 * 64;
 
     for Tenant { resident, shifts } in tenants {
@@ -138,15 +153,14 @@ fn add_track(program: &mut Program, places: &mut [Place], group: &mut Group, ten
         first.footprints.iter().map(|it| it.per_tick * stride_bytes(it.axis)).collect();
     let carry = group.slide.filter(|_| carried > 0 && size > 0).map(|slide| {
         let axis = first.footprints[slide.axis].axis;
-        let slower = order.iter().take_while(|&&it| it != axis).last();
-        let pitch = slower.map_or(bytes, |&it| stride_bytes(it) as usize);
-        Carry {
-            offset,
-            distance: (tick_bytes[slide.axis] * slide.band) as usize,
-            bytes: carried * stride_bytes(axis) as usize,
-            count: bytes / pitch,
-            pitch,
+        let mut starts = vec![offset];
+        for &slower in order.iter().take_while(|&&it| it != axis) {
+            let pitch = stride_bytes(slower) as usize;
+            let along = |&start: &usize| (0..dims[slower]).map(move |at| start + at * pitch);
+            starts = starts.iter().flat_map(along).collect();
         }
+        let distance = (tick_bytes[slide.axis] * slide.band) as usize;
+        Carry { starts, distance, bytes: carried * stride_bytes(axis) as usize }
     });
     group.tracks.push(Track { tick_bytes, carry });
 }

@@ -45,7 +45,9 @@ pub(super) fn connect(
     for batch in batches {
         let (groups, range) = (&groups[batch.groups.clone()], batch.groups.clone());
         let shards = groups[0].shards();
-        let touches = |shard| if batches.len() > 1 { touches(program, places, groups, shard) } else { Vec::new() };
+        let touches = |shard| {
+            if batches.len() > 1 { touches(program, places, groups, shard) } else { Vec::new() }
+        };
         let touches: Vec<Vec<Touch>> = (0..shards).map(touches).collect();
         let mut waits: Vec<Vec<u32>> = touches.iter().map(|it| conflicts(&histories, it)).collect();
         if waits.iter().map(Vec::len).sum::<usize>() > MAX_EDGES_PER_SHARD * shards && shards > 1 {
@@ -87,7 +89,9 @@ fn conflicts(histories: &[History], touches: &[Touch]) -> Vec<u32> {
     for touch in touches {
         let History { writes, reads } = &histories[touch.slot as usize];
         let earlier = writes.iter().chain(if touch.is_write { &reads[..] } else { &[] });
-        tasks.extend(earlier.filter(|(bytes, _)| overlap(bytes, &touch.bytes)).map(|&(_, task)| task));
+        tasks.extend(
+            earlier.filter(|(bytes, _)| overlap(bytes, &touch.bytes)).map(|&(_, task)| task),
+        );
     }
     tasks.sort_unstable();
     tasks.dedup();
@@ -109,7 +113,8 @@ fn forget_overwritten(histories: &mut [History], touches: &[Vec<Touch>]) {
 fn merged(mut touches: Vec<Touch>) -> Vec<Touch> {
     touches.sort_unstable_by_key(|touch| (touch.slot, touch.is_write, touch.bytes.start));
     touches.dedup_by(|next, last| {
-        let joins = (next.slot, next.is_write) == (last.slot, last.is_write) && next.bytes.start <= last.bytes.end;
+        let joins = (next.slot, next.is_write) == (last.slot, last.is_write)
+            && next.bytes.start <= last.bytes.end;
         if joins {
             last.bytes.end = last.bytes.end.max(next.bytes.end);
         }
@@ -121,12 +126,15 @@ fn merged(mut touches: Vec<Touch>) -> Vec<Touch> {
 fn touches(program: &Program, places: &[Place], groups: &[Group], shard: usize) -> Vec<Touch> {
     let mut touches = Vec::new();
     let slot = |buffer: BufferId| match places[buffer.index()] {
-        Place::Whole(slot) if !matches!(program[program.storage(buffer)].home, Home::Leaf(_)) => Some(slot),
+        Place::Whole(slot) if !matches!(program[program.storage(buffer)].home, Home::Leaf(_)) => {
+            Some(slot)
+        }
         _ => None,
     };
     for group in groups {
         if group.shards() == 1 {
-            let whole = |is_write| move |&it| Some(Touch { slot: slot(it)?, bytes: EVERYTHING, is_write });
+            let whole =
+                |is_write| move |&it| Some(Touch { slot: slot(it)?, bytes: EVERYTHING, is_write });
             touches.extend(group.inputs.iter().filter_map(whole(false)));
             touches.extend(group.outputs.iter().filter_map(whole(true)));
             continue;
@@ -135,13 +143,16 @@ fn touches(program: &Program, places: &[Place], groups: &[Group], shard: usize) 
         for sweep in &group.sweeps {
             let loads = sweep.kernel.loads.iter().map(|load| (load, false));
             let accesses = loads.chain(sweep.kernel.stores.iter().map(|store| (store, true)));
-            let whole: SmallVec<[_; 8]> =
-                accesses.filter_map(|(it, is_write)| Some((it, is_write, slot(it.buffer)?))).collect();
+            let whole: SmallVec<[_; 8]> = accesses
+                .filter_map(|(it, is_write)| Some((it, is_write, slot(it.buffer)?)))
+                .collect();
             if !whole.is_empty()
                 && let Some(iterations) = sweep.iterations(&ticks)
             {
-                touches.extend(whole.into_iter().map(|(access, is_write, slot)| {
-                    Touch { slot, bytes: rows(program, access, &iterations), is_write }
+                touches.extend(whole.into_iter().map(|(access, is_write, slot)| Touch {
+                    slot,
+                    bytes: rows(program, access, &iterations),
+                    is_write,
                 }));
             }
         }
@@ -154,7 +165,8 @@ fn rows(program: &Program, access: &Access, iterations: &[Range<i64>]) -> Range<
     let buffer = &program[access.buffer];
     let slowest = buffer.axis_order().into_iter().find(|&axis| buffer.dims()[axis] > 1);
     let pitch = |axis: usize| buffer.layout.strides[axis] as i64 * buffer.dtype.size() as i64;
-    let Some(axis) = slowest.filter(|&axis| access.gathered >> axis & 1 == 0 && pitch(axis) != 0) else {
+    let Some(axis) = slowest.filter(|&axis| access.gathered >> axis & 1 == 0 && pitch(axis) != 0)
+    else {
         return EVERYTHING;
     };
     let (mut first, mut last) = (access.map.offset(axis), access.map.offset(axis));

@@ -48,7 +48,8 @@ impl Tiler<'_> {
         let first = &self.program.stages[members[0].stage];
         let mut group = Group { cycles: cutting.time, ..Group::default() };
         if let Work::Routine(_) = first.work {
-            (group.inputs, group.outputs) = (first.inputs().into_iter().collect(), first.outputs.clone());
+            (group.inputs, group.outputs) =
+                (first.inputs().into_iter().collect(), first.outputs.clone());
             group.routine = Some(members[0].stage);
             return group;
         }
@@ -58,18 +59,31 @@ impl Tiler<'_> {
         let mut parts: Vec<Part> = Vec::with_capacity(members.len());
         for member in &members {
             let stage = &mut self.program.stages[member.stage];
-            let Work::Kernels(kernels) = &mut stage.work else { unreachable!("routines stand alone") };
+            let Work::Kernels(kernels) = &mut stage.work else {
+                unreachable!("routines stand alone")
+            };
             let (entry, outputs) = (stage.entry, stage.outputs.clone());
-            parts.push(Part { entry, outputs, kernels: std::mem::take(kernels), footprints: smallvec![] });
+            parts.push(Part {
+                entry,
+                outputs,
+                kernels: std::mem::take(kernels),
+                footprints: smallvec![],
+            });
         }
         for (axis, &cut) in cutting.axes.iter().enumerate() {
             if cut.shards > 1 || cut.block.is_some() {
-                let footprints: Vec<Footprint> =
-                    members.iter().map(|it| it.footprints[axis].expect("the axis can be cut")).collect();
-                let exported = |part: &Part| part.outputs.iter().any(|&it| is_exported(self.program, it));
+                let footprints: Vec<Footprint> = members
+                    .iter()
+                    .map(|it| it.footprints[axis].expect("the axis can be cut"))
+                    .collect();
+                let exported =
+                    |part: &Part| part.outputs.iter().any(|&it| is_exported(self.program, it));
                 if let Some(axis) = self.axis(&parts, &footprints, cut, exported) {
                     group.axes.push(axis);
-                    parts.iter_mut().zip(footprints).for_each(|(part, it)| part.footprints.push(it));
+                    parts
+                        .iter_mut()
+                        .zip(footprints)
+                        .for_each(|(part, it)| part.footprints.push(it));
                 }
             }
         }
@@ -94,7 +108,8 @@ impl Tiler<'_> {
                     let mut buffer = output;
                     if is_exported {
                         let whole = self.program[output].clone();
-                        buffer = self.program.add_temporary(whole.dtype, whole.dims(), whole.reason);
+                        buffer =
+                            self.program.add_temporary(whole.dtype, whole.dims(), whole.reason);
                         let order = whole.axis_order();
                         self.program.buffers[buffer.index()].layout.strides =
                             crate::lower::strides_in_order(whole.dims(), &order);
@@ -109,17 +124,34 @@ impl Tiler<'_> {
             }
             let kernels = std::mem::take(&mut part.kernels);
             for kernel in kernels {
-                self.add_sweeps(&mut group, &part, kernel, &in_scratch, &mut residents, position, true);
+                self.add_sweeps(
+                    &mut group,
+                    &part,
+                    kernel,
+                    &in_scratch,
+                    &mut residents,
+                    position,
+                    true,
+                );
             }
             for mut copy in copies.drain(..) {
                 let kernel = copy.kernels.remove(0);
-                self.add_sweeps(&mut group, &copy, kernel, &in_scratch, &mut residents, position, false);
+                self.add_sweeps(
+                    &mut group,
+                    &copy,
+                    kernel,
+                    &in_scratch,
+                    &mut residents,
+                    position,
+                    false,
+                );
             }
             position += 1;
         }
         self.places.resize(self.program.buffers.len(), Place::Unused);
         scratch::lay_out(self.program, self.places, &mut group, &residents, cutting.band);
-        let loads = group.sweeps.iter().flat_map(|sweep| &sweep.kernel.loads).map(|load| load.buffer);
+        let loads =
+            group.sweeps.iter().flat_map(|sweep| &sweep.kernel.loads).map(|load| load.buffer);
         let is_whole = |it: &BufferId| !matches!(self.places[it.index()], Place::Scratch(_));
         let mut inputs: SmallVec<[BufferId; 4]> = loads.filter(is_whole).collect();
         inputs.sort_unstable();
@@ -138,7 +170,8 @@ impl Tiler<'_> {
         cut: AxisCut,
         is_exported: impl Fn(&Part) -> bool,
     ) -> Option<Axis> {
-        let len = |part: &Part, it: &Footprint| self.program[part.outputs[0]].dims()[it.axis] as i64;
+        let len =
+            |part: &Part, it: &Footprint| self.program[part.outputs[0]].dims()[it.axis] as i64;
         let (mut first, mut last, mut granule, mut run_up) = (i64::MAX, i64::MIN, 1, 0);
         for (part, it) in parts.iter().zip(footprints) {
             if is_exported(part) {
@@ -156,13 +189,15 @@ impl Tiler<'_> {
         first = first.prev_multiple_of(&granule);
         let wraps_twice = |(part, it): (&Part, &Footprint)| {
             let len = len(part, it);
-            it.wraps && (it.per_tick * first + it.start < -len || it.per_tick * last + it.end > 2 * len)
+            it.wraps
+                && (it.per_tick * first + it.start < -len || it.per_tick * last + it.end > 2 * len)
         };
         if parts.iter().zip(footprints).any(wraps_twice) {
             return None;
         }
         let shards = cut.shards as i128;
-        let seam = |shard| first + (i128::from(last - first) * shard / shards) as i64 / granule * granule;
+        let seam =
+            |shard| first + (i128::from(last - first) * shard / shards) as i64 / granule * granule;
         let mut seams: Vec<i64> = (0..shards).map(seam).chain([last]).collect();
         seams.dedup();
         let block = cut.block.map(|block| Integer::next_multiple_of(&block, &granule));
@@ -264,7 +299,8 @@ impl Tiler<'_> {
             }
         }
         for kernel in kernels {
-            let reach = part.footprints.iter().map(|footprint| reach(&kernel, footprint, 0)).collect();
+            let reach =
+                part.footprints.iter().map(|footprint| reach(&kernel, footprint, 0)).collect();
             group.sweeps.push(Sweep { kernel, entry: part.entry, reach, mode: StoreMode::Cached });
         }
     }

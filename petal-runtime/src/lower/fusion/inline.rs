@@ -123,7 +123,11 @@ impl Instance<'_> {
         let term = |reg: &Reg| terms[reg.index()];
         let mut source = |read: u32, part: u8| {
             let read = &self.map.reads[read as usize];
-            draft.source(Origin::Pending(self.inputs[read.input as usize]), part, read.map.after(at))
+            draft.source(
+                Origin::Pending(self.inputs[read.input as usize]),
+                part,
+                read.map.after(at),
+            )
         };
         match instr {
             &Instr::Const(bits) => Term::Const(bits),

@@ -92,9 +92,10 @@ impl Fusion<'_> {
         };
         let cost: f64 = map.expr.expanded().instrs().iter().map(cost).sum();
         // Recomputing in another stage streams every input through memory again.
-        let mut streams = self.survey.inputs(entry).filter(|&input| {
-            self.survey.facts(input).size * 2.0 >= self.survey.facts(output).size
-        });
+        let mut streams = self
+            .survey
+            .inputs(entry)
+            .filter(|&input| self.survey.facts(input).size * 2.0 >= self.survey.facts(output).size);
         let streams_several = streams.next().is_some_and(|first| streams.any(|it| it != first));
         (streams_several && uses.iter().any(|site| site.sketch != uses[0].sketch))
             || evaluations * cost > size * (cost + STORE_COST) + evaluations * LOAD_COST

@@ -64,7 +64,8 @@ impl Fusion<'_> {
                 return seams::whole(&dims);
             }
             for &site in &demand.uses {
-                let (source, iterations) = (self.source(site), seams::whole(&self.draft(site).extents));
+                let (source, iterations) =
+                    (self.source(site), seams::whole(&self.draft(site).extents));
                 let read = (0..dims.len()).map(|axis| match source.gathered >> axis & 1 {
                     0 => seams::image(&iterations, &source.map, axis),
                     _ => seams::span(0, 1, dims[axis]),
@@ -94,7 +95,9 @@ impl Fusion<'_> {
     fn store(&mut self, array: ArrayId, region: &[Range], reason: Reason) -> BufferId {
         let buffer = match self.demand(array).root {
             Some(root) => self.root_buffer(root, array),
-            None => self.program.add_temporary(self.survey.array(array).dtype, &lens(region), reason),
+            None => {
+                self.program.add_temporary(self.survey.array(array).dtype, &lens(region), reason)
+            }
         };
         self.resolve(array, buffer, Some(region));
         buffer

@@ -1,0 +1,104 @@
+//! Binds a sweep to the layouts of its buffers, and compiles it: a [`Sweep`] in, a [`Call`] out.
+
+use smallvec::SmallVec;
+
+use crate::{
+    array::{DType, OpaqueType},
+    codegen::{
+        self, Axis, Base, Bounds, Compiled, Linear, Loops, Nest, Operand, ScalarSource, Target,
+    },
+    lower::{Access, Action, BufferId, Scalar},
+    schedule::{Group, Place, Reach, Schedule, Sweep},
+};
+
+/// What runs a box of iterations.
+pub(super) enum Code {
+    Compiled(Compiled),
+    Rust(Box<RustLoops>),
+}
+
+/// Loops whose body is Rust code.
+pub(super) struct RustLoops {
+    pub loops: Loops,
+    pub function: Function,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Function {
+    /// The closure at this place in the bindings.
+    Closure(u32),
+    Clone(&'static OpaqueType),
+}
+
+/// A kernel that is ready to run.
+pub(super) struct Call {
+    pub code: Code,
+    /// All of its iterations.
+    pub whole: SmallVec<[Bounds; 4]>,
+    pub reach: SmallVec<[Reach; 2]>,
+}
+
+pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Target) -> Call {
+    let kernel = &sweep.kernel;
+    let mut axes: SmallVec<[Axis; 4]> =
+        kernel.extents.iter().map(|&len| Axis { len, part: None }).collect();
+    for (reach, cut) in sweep.reach.iter().zip(&group.axes) {
+        if let Some(axis) = reach.axis {
+            let ticks = cut.block.unwrap_or(i64::MAX).min(cut.seams[1] - cut.seams[0]);
+            axes[axis].part = Some((ticks * reach.per_tick).clamp(1, reach.len) as usize);
+        }
+    }
+    let operand = |access| operand(schedule, access);
+    let loads = kernel.loads.iter().map(operand).collect();
+    let loops = Loops { axes, loads, stores: kernel.stores.iter().map(operand).collect() };
+    let rust = |loops, function| Code::Rust(Box::new(RustLoops { loops, function }));
+    let code = match &kernel.action {
+        Action::Body(body) => {
+            let index = |(offset, row): (i64, &[i64])| Linear { offset, strides: row.into() };
+            let scalar = |scalar: &Scalar| match *scalar {
+                Scalar::Bound(slot) => ScalarSource::Table(slot),
+                Scalar::Fixed(bits) => ScalarSource::Fixed(bits),
+                Scalar::Stride { buffer, axis } => {
+                    ScalarSource::Fixed(stride(schedule, buffer, axis) as u64)
+                }
+            };
+            let indices = kernel.indices.rows().map(index).collect();
+            let scalars = kernel.scalars.iter().map(scalar).collect();
+            Code::Compiled(codegen::compile(
+                &Nest { body, loops, indices, scalars, mode: sweep.mode },
+                target,
+            ))
+        }
+        Action::Call(closure) => rust(loops, Function::Closure(*closure)),
+        Action::Clone => match schedule.program[kernel.stores[0].buffer].dtype {
+            DType::Opaque(opaque) => rust(loops, Function::Clone(opaque)),
+            _ => unreachable!("numbers are copied by a body"),
+        },
+    };
+    let whole = kernel.extents.iter().map(|&len| Bounds { start: 0, end: len as i64 }).collect();
+    Call { code, whole, reach: sweep.reach.clone() }
+}
+
+fn stride(schedule: &Schedule, buffer: BufferId, axis: usize) -> i64 {
+    let buffer = &schedule.program[buffer];
+    (buffer.layout.strides[axis] as i64).wrapping_mul(buffer.dtype.size() as i64)
+}
+
+fn operand(schedule: &Schedule, access: &Access) -> Operand {
+    let base = match schedule.places[access.buffer.index()] {
+        Place::Whole(slot) => Base::Array(slot),
+        Place::Scratch(window) => Base::Scratch(window),
+        Place::Unused => unreachable!("every buffer that a kernel touches has a place"),
+    };
+    let part_bytes = schedule.program[access.buffer].dtype.size() as i64 / 2;
+    let offset = i64::from(access.part) * part_bytes;
+    let mut bytes = Linear { offset, strides: SmallVec::from_elem(0, access.map.inputs()) };
+    for (axis, (offset, row)) in access.map.rows().enumerate() {
+        let stride = stride(schedule, access.buffer, axis);
+        bytes.offset = bytes.offset.wrapping_add(offset.wrapping_mul(stride));
+        for (sum, scale) in bytes.strides.iter_mut().zip(row) {
+            *sum = sum.wrapping_add(scale.wrapping_mul(stride));
+        }
+    }
+    Operand { base, bytes }
+}

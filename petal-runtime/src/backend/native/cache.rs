@@ -1,0 +1,103 @@
+//! The plan cache: bounded, and keyed by structure, shapes, layouts, sharing and thread count.
+
+use std::{cell::Cell, hash::BuildHasher, sync::Arc};
+
+use foldhash::{HashMap, fast::FixedState};
+use parking_lot::Mutex;
+
+use crate::{
+    backend::{Plan, Signature},
+    error::Result,
+    graph::Graph,
+};
+
+/// The most graph nodes that cached plans may stand for, besides the newest plan's.
+const CAPACITY: usize = 1 << 16;
+/// What a plan weighs besides its nodes.
+const PLAN_WEIGHT: usize = 64;
+
+thread_local! {
+    static PLANS_MADE: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many graphs the calling thread has planned, not counting those that it found in a cache.
+pub fn plans_made() -> u64 {
+    PLANS_MADE.get()
+}
+
+struct Cached {
+    graph: Graph,
+    signature: Signature,
+    threads: usize,
+    plan: Arc<dyn Plan>,
+}
+
+impl Cached {
+    fn weight(&self) -> usize {
+        PLAN_WEIGHT + self.graph.entries.len() + self.graph.leaves.len()
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    /// By hash, with the time of the last use. Keys that collide replace each other.
+    plans: HashMap<u64, (Arc<Cached>, u64)>,
+    clock: u64,
+}
+
+#[derive(Default)]
+pub(super) struct PlanCache(Mutex<Table>);
+
+impl PlanCache {
+    /// The cached plan, or else the one from `make`, which runs without the lock.
+    pub fn get(
+        &self,
+        graph: &Graph,
+        signature: &Signature,
+        threads: usize,
+        make: impl FnOnce() -> Result<Arc<dyn Plan>>,
+    ) -> Result<Arc<dyn Plan>> {
+        let hash = FixedState::default().hash_one((graph, signature, threads));
+        let found = self.0.lock().touch(hash);
+        if let Some(it) =
+            found.filter(|it| (&it.graph, &it.signature, it.threads) == (graph, signature, threads))
+        {
+            return Ok(it.plan.clone());
+        }
+        let plan = make()?;
+        PLANS_MADE.set(PLANS_MADE.get() + 1);
+        let cached = Cached {
+            graph: graph.clone(),
+            signature: signature.clone(),
+            threads,
+            plan: plan.clone(),
+        };
+        // The evicted plans are dropped after the lock is released.
+        let _evicted = self.0.lock().insert(hash, cached);
+        Ok(plan)
+    }
+}
+
+impl Table {
+    fn touch(&mut self, hash: u64) -> Option<Arc<Cached>> {
+        self.clock += 1;
+        let (cached, used) = self.plans.get_mut(&hash)?;
+        *used = self.clock;
+        Some(cached.clone())
+    }
+
+    /// Makes room by evicting what was used longest ago.
+    fn insert(&mut self, hash: u64, cached: Cached) -> Vec<Arc<Cached>> {
+        let mut weight: usize = self.plans.values().map(|(it, _)| it.weight()).sum();
+        let mut evicted = Vec::new();
+        while weight > CAPACITY {
+            let oldest =
+                self.plans.iter().min_by_key(|(_, (_, used))| *used).map(|(&hash, _)| hash);
+            let Some((old, _)) = oldest.and_then(|hash| self.plans.remove(&hash)) else { break };
+            weight -= old.weight();
+            evicted.push(old);
+        }
+        evicted.extend(self.plans.insert(hash, (Arc::new(cached), self.clock)).map(|(old, _)| old));
+        evicted
+    }
+}

@@ -1,0 +1,232 @@
+//! The memory of one run: a schedule's slots in, their addresses out.
+
+use std::{
+    ptr,
+    sync::{
+        Arc,
+        atomic::{AtomicPtr, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::{
+    array::{Block, Fresh, Strided},
+    backend::Destination,
+    error::Result,
+    graph::Run,
+    lower::BufferId,
+    schedule::{Group, Place, Schedule, Slot},
+};
+
+/// Slots smaller than this share one block, since taking a block from the pool has a cost.
+const SMALL_SLOT: usize = 128 << 10;
+
+/// What a plan knows in advance of the memory that each run needs.
+pub(super) struct MemoryPlan {
+    /// For each small slot, where it starts in the shared block.
+    offsets: Vec<usize>,
+    shared_bytes: usize,
+    /// For each slot, how many shards use it before it is freed. Empty if no slot is ever freed.
+    users: Vec<usize>,
+}
+
+impl MemoryPlan {
+    pub fn new(schedule: &Schedule) -> Self {
+        let mut shared_bytes = 0;
+        let offset = |slot: &Slot| {
+            let offset = shared_bytes;
+            if let Slot::Bytes(bytes @ ..SMALL_SLOT) = slot {
+                shared_bytes += bytes.next_multiple_of(Block::ALIGN);
+            }
+            offset
+        };
+        let offsets = schedule.slots.iter().map(offset).collect();
+        let mut users = Vec::new();
+        if schedule.slots.iter().any(|slot| matches!(slot, Slot::Objects(_) | Slot::Returned(_))) {
+            users.resize(schedule.slots.len(), 0);
+            for group in &schedule.groups {
+                slots_of(schedule, group).for_each(|slot| users[slot] += group.shards());
+            }
+            schedule.program.roots.iter().for_each(|&root| users[slot(schedule, root)] += 1);
+        }
+        Self { offsets, shared_bytes, users }
+    }
+}
+
+fn slot(schedule: &Schedule, buffer: BufferId) -> usize {
+    match schedule.places[buffer.index()] {
+        Place::Whole(slot) => slot as usize,
+        place => unreachable!("{buffer} should be whole, but is {place:?}"),
+    }
+}
+
+fn slots_of<'a>(schedule: &'a Schedule, group: &'a Group) -> impl Iterator<Item = usize> + 'a {
+    group.inputs.iter().chain(&group.outputs).map(|&buffer| slot(schedule, buffer))
+}
+
+/// An array that lives from its first use to its last.
+#[derive(Default)]
+struct Transient {
+    objects: Option<Arc<Fresh>>,
+    returned: Option<Strided>,
+    users: usize,
+}
+
+pub(super) struct Memory<'a> {
+    schedule: &'a Schedule,
+    /// Relaxed throughout: an address is set before the task that reads it is made ready, or under
+    /// the lock of its transient.
+    addresses: SmallVec<[AtomicPtr<u8>; 16]>,
+    _blocks: SmallVec<[Block; 2]>,
+    results: SmallVec<[(usize, Fresh); 2]>,
+    transients: Vec<Mutex<Transient>>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(
+        schedule: &'a Schedule,
+        plan: &MemoryPlan,
+        leaves: &[Strided],
+        destinations: &[Destination],
+    ) -> Result<Self> {
+        let (mut blocks, mut results) = (SmallVec::<[Block; 2]>::new(), SmallVec::new());
+        let mut block = |bytes: usize| -> Result<*mut u8> {
+            blocks.push(Block::new(bytes)?);
+            Ok(blocks[blocks.len() - 1].as_ptr())
+        };
+        let shared = match plan.shared_bytes {
+            0 => ptr::without_provenance_mut(Block::ALIGN),
+            bytes => block(bytes)?,
+        };
+        let mut addresses = SmallVec::with_capacity(schedule.slots.len());
+        for (number, slot) in schedule.slots.iter().enumerate() {
+            addresses.push(AtomicPtr::new(match *slot {
+                Slot::Leaf(leaf) => leaves[leaf as usize].as_ptr().cast_mut(),
+                Slot::Given(root) => match destinations[root as usize] {
+                    Destination::Given(address) => address,
+                    Destination::Fresh(_) => unreachable!("the destinations fit the signature"),
+                },
+                Slot::Result(buffer) => {
+                    let fresh = fresh(schedule, buffer)?;
+                    let address = fresh.as_mut_ptr();
+                    results.push((number, fresh));
+                    address
+                }
+                Slot::Bytes(..SMALL_SLOT) => shared.wrapping_add(plan.offsets[number]),
+                Slot::Bytes(bytes) => block(bytes)?,
+                Slot::Objects(_) | Slot::Returned(_) => ptr::null_mut(),
+            }));
+        }
+        let transient = |&users: &usize| Mutex::new(Transient { users, ..Transient::default() });
+        let transients = plan.users.iter().map(transient).collect();
+        Ok(Self { schedule, addresses, _blocks: blocks, results, transients })
+    }
+
+    /// The address of every slot.
+    pub fn table(&self) -> *const *mut u8 {
+        self.addresses.as_ptr().cast()
+    }
+
+    /// Makes the arrays of objects that a shard is the first to use.
+    pub fn before(&self, group: &Group) -> Result<()> {
+        if self.transients.is_empty() {
+            return Ok(());
+        }
+        for number in slots_of(self.schedule, group) {
+            if let Slot::Objects(buffer) = self.schedule.slots[number]
+                && let objects @ None = &mut self.transients[number].lock().objects
+            {
+                let fresh = objects.insert(Arc::new(fresh(self.schedule, buffer)?));
+                self.addresses[number].store(fresh.as_mut_ptr(), Ordering::Relaxed);
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the transients that a shard was the last to use.
+    pub fn after(&self, group: &Group) {
+        if self.transients.is_empty() {
+            return;
+        }
+        for number in slots_of(self.schedule, group) {
+            let mut transient = self.transients[number].lock();
+            transient.users -= 1;
+            let unused = (transient.users == 0).then(|| std::mem::take(&mut *transient));
+            // The elements' `Drop` is the user's code, so it runs without the lock.
+            drop(transient);
+            drop(unused);
+        }
+    }
+
+    /// A whole buffer as an array.
+    ///
+    /// # Safety
+    ///
+    /// It has been written, and the array is used only by a task that reads the buffer.
+    pub unsafe fn view(&self, buffer: BufferId) -> Strided {
+        let address = self.addresses[slot(self.schedule, buffer)].load(Ordering::Relaxed);
+        let it = &self.schedule.program[buffer];
+        // SAFETY: the slot holds the buffer in this layout until every task that reads it is done.
+        unsafe { Strided::borrowed(address, it.dtype, it.layout.clone()) }
+    }
+
+    /// Takes what a routine returned for one of its outputs.
+    pub fn receive(&self, buffer: BufferId, array: Strided) {
+        let (it, number) = (&self.schedule.program[buffer], slot(self.schedule, buffer));
+        assert!(
+            (array.dtype(), &array.layout().dims) == (it.dtype, it.dims())
+                && array.layout().is_row_major()
+                && !array.is_borrowed(),
+            "a routine returned {array:?} for {it:?}"
+        );
+        self.addresses[number].store(array.as_ptr().cast_mut(), Ordering::Relaxed);
+        self.transients[number].lock().returned = Some(array);
+    }
+
+    /// Has a slot drop these elements when it is freed, if their type needs that.
+    ///
+    /// # Safety
+    ///
+    /// They are elements of the slot that have just been written, for the first time.
+    pub unsafe fn own(&self, number: usize, run: Run, len: usize) {
+        let objects;
+        let fresh = match self.schedule.slots[number] {
+            Slot::Result(_) => {
+                self.results.iter().find(|(slot, _)| *slot == number).map(|(_, it)| it)
+            }
+            Slot::Objects(_) => {
+                objects = self.transients[number].lock().objects.clone();
+                objects.as_deref()
+            }
+            _ => None,
+        };
+        if let Some(fresh) = fresh {
+            // SAFETY: the caller's promise is the one that this asks for.
+            unsafe { fresh.mark_written(run.first, run.stride, len) };
+        }
+    }
+
+    /// Hands over the fresh results.
+    ///
+    /// # Safety
+    ///
+    /// Every task has run to its end.
+    pub unsafe fn finish(mut self, destinations: &mut [Destination]) {
+        for (&root, destination) in self.schedule.program.roots.iter().zip(destinations) {
+            let Destination::Fresh(result) = destination else { continue };
+            let number = slot(self.schedule, root);
+            *result = match self.results.iter().position(|(slot, _)| *slot == number) {
+                // SAFETY: a root's stage writes all of it, and no task is left to write more.
+                Some(at) => Some(unsafe { self.results.swap_remove(at).1.finish() }),
+                None => self.transients[number].get_mut().returned.take(),
+            };
+        }
+    }
+}
+
+fn fresh(schedule: &Schedule, buffer: BufferId) -> Result<Fresh> {
+    let buffer = &schedule.program[buffer];
+    Ok(Fresh::new(buffer.dtype, buffer.dims())?)
+}

@@ -1,0 +1,71 @@
+//! The native back end: lowers, schedules and compiles a graph, and runs it on the rayon pool.
+
+mod bind;
+mod cache;
+mod memory;
+mod plan;
+mod shard;
+mod workers;
+
+use std::sync::Arc;
+
+use super::{Engine, Plan, Signature};
+use crate::{
+    codegen::Target,
+    error::Result,
+    graph::Graph,
+    lower,
+    schedule::{self, Caches, ForcedCuts, Schedule, Settings},
+};
+use cache::PlanCache;
+pub use cache::plans_made;
+use plan::NativePlan;
+
+/// What tells one native back end from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NativeSettings {
+    /// What kernels are compiled to.
+    pub target: Target,
+    /// Whether every stage's checker runs.
+    pub check: bool,
+    /// Cuts that tests impose.
+    pub forced: Option<ForcedCuts>,
+}
+
+/// The engine, with its cache of plans.
+pub struct Native {
+    settings: NativeSettings,
+    plans: PlanCache,
+}
+
+impl Native {
+    /// An engine that has no plans yet.
+    pub fn new(settings: NativeSettings) -> Self {
+        Self { settings, plans: PlanCache::default() }
+    }
+
+    /// The schedule that `threads` workers would follow.
+    pub fn schedule(&self, graph: &Graph, signature: &Signature, threads: usize) -> Schedule {
+        let NativeSettings { check, forced, .. } = self.settings;
+        let program = tracing::debug_span!("lower")
+            .in_scope(|| lower::lower(graph, &signature.leaves, &signature.destinations));
+        if check {
+            lower::check(&program);
+        }
+        let settings = Settings { threads, caches: Caches::detect(), forced };
+        let is_fresh = |root: u32| signature.destinations[root as usize].is_none();
+        tracing::debug_span!("schedule")
+            .in_scope(|| schedule::schedule(&settings, program, is_fresh))
+    }
+}
+
+impl Engine for Native {
+    fn plan(&self, graph: &Graph, signature: &Signature) -> Result<Arc<dyn Plan>> {
+        let threads = rayon::current_num_threads();
+        self.plans.get(graph, signature, threads, || {
+            let schedule = self.schedule(graph, signature, threads);
+            let _span = tracing::debug_span!("compile").entered();
+            Ok(Arc::new(NativePlan::new(schedule, signature, self.settings, threads)))
+        })
+    }
+}

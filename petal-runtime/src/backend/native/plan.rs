@@ -1,0 +1,174 @@
+//! A schedule with its code: bindings in, results out.
+
+use super::{
+    Native, NativeSettings,
+    bind::{Call, bind},
+    memory::{Memory, MemoryPlan},
+    shard::{Context, Fault},
+    workers,
+};
+use crate::{
+    array::{Block, Strided},
+    backend::{Destination, Engine, Plan, Reference, Signature, looping, routines},
+    error::{Error, Result},
+    graph::{Bindings, Graph, Kind},
+    schedule::{Schedule, Task},
+};
+
+pub(super) struct NativePlan {
+    /// Its groups have given up their sweeps.
+    schedule: Schedule,
+    /// The calls of each group.
+    calls: Vec<Vec<Call>>,
+    memory: MemoryPlan,
+    scratch_bytes: usize,
+    /// How many workers may be busy at once.
+    seats: usize,
+    /// Plans the bodies of loops.
+    inner: Native,
+    signature: Signature,
+}
+
+/// Why a run ended early.
+enum Stop {
+    Fault,
+    Error(Box<Error>),
+}
+
+impl From<Fault> for Stop {
+    fn from(_: Fault) -> Self {
+        Self::Fault
+    }
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(Box::new(error.into()))
+    }
+}
+
+impl NativePlan {
+    pub fn new(
+        mut schedule: Schedule,
+        signature: &Signature,
+        settings: NativeSettings,
+        threads: usize,
+    ) -> Self {
+        let mut calls = Vec::with_capacity(schedule.groups.len());
+        for group in 0..schedule.groups.len() {
+            let sweeps = std::mem::take(&mut schedule.groups[group].sweeps);
+            let group = &schedule.groups[group];
+            calls.push(
+                sweeps.iter().map(|sweep| bind(&schedule, group, sweep, settings.target)).collect(),
+            );
+        }
+        Self {
+            memory: MemoryPlan::new(&schedule),
+            scratch_bytes: schedule.groups.iter().map(|it| it.scratch_bytes).max().unwrap_or(0),
+            seats: threads.min(schedule.tasks.len()),
+            inner: Native::new(settings),
+            signature: signature.clone(),
+            schedule,
+            calls,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The graph and context are this plan's, and every task that this one waits for is done.
+    unsafe fn run_task(
+        &self,
+        graph: &Graph,
+        context: Context,
+        task: &Task,
+        scratch: &mut Option<Block>,
+    ) -> Result<(), Stop> {
+        let _span =
+            tracing::trace_span!("task", group = task.groups.start, shard = task.shard).entered();
+        for number in task.groups.clone() {
+            let group = &self.schedule.groups[number];
+            context.memory.before(group)?;
+            if !group.tracks.is_empty() && scratch.is_none() {
+                *scratch = Some(Block::new(self.scratch_bytes)?);
+            }
+            let scratch = scratch.as_ref().map_or(std::ptr::null_mut(), Block::as_ptr);
+            // SAFETY: what the group reads is written, by an earlier task or by this one.
+            unsafe {
+                match group.routine {
+                    Some(stage) => self.run_routine(graph, context, stage)?,
+                    None => context.run_shard(group, &self.calls[number], task.shard, scratch)?,
+                }
+            }
+            context.memory.after(group);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The stage's inputs have been written.
+    unsafe fn run_routine(&self, graph: &Graph, context: Context, stage: usize) -> Result<()> {
+        let (stage, Context { bindings, memory }) = (&self.schedule.program.stages[stage], context);
+        let (crate::lower::Work::Routine(inputs), Some(entry)) = (&stage.work, stage.entry) else {
+            unreachable!("the stage is a routine")
+        };
+        // SAFETY: the views do not outlive this task, which reads those buffers.
+        let inputs: Vec<Strided> =
+            inputs.iter().map(|&input| unsafe { memory.view(input) }).collect();
+        let (node, location) = (&graph.entries[entry as usize], bindings.locations[entry as usize]);
+        let call = routines::Call {
+            inputs: &inputs,
+            outputs: node.form.outputs(),
+            scalars: node.scalars(&bindings.scalars),
+            closures: node.closures(&bindings.closures),
+            location,
+        };
+        let results = match node.form.kind() {
+            Kind::Routine(routine) => routines::run(routine, call)?,
+            Kind::Loop(it) => looping::run(&self.inner, it, call)?,
+            _ => unreachable!("only routines and loops run on whole arrays"),
+        };
+        assert_eq!(results.len(), stage.outputs.len(), "a routine returns each of its outputs");
+        stage
+            .outputs
+            .iter()
+            .zip(results)
+            .for_each(|(&output, array)| memory.receive(output, array));
+        Ok(())
+    }
+}
+
+impl Plan for NativePlan {
+    unsafe fn run(
+        &self,
+        graph: &Graph,
+        bindings: &Bindings,
+        destinations: &mut [Destination],
+    ) -> Result<()> {
+        let memory = Memory::new(&self.schedule, &self.memory, &bindings.leaves, destinations)?;
+        let context = Context { bindings, memory: &memory };
+        let new_worker = || {
+            let mut scratch = None;
+            // SAFETY: the caller vouches for the graph. Tasks are run in their serial order, or else
+            // by workers that keep to the edges.
+            move |task: &Task| unsafe { self.run_task(graph, context, task, &mut scratch) }
+        };
+        let outcome = match self.seats {
+            0 | 1 => self.schedule.tasks.iter().try_for_each(new_worker()),
+            seats => workers::run(&self.schedule.tasks, seats, new_worker),
+        };
+        match outcome {
+            // SAFETY: every task has run.
+            Ok(()) => unsafe { memory.finish(destinations) },
+            Err(Stop::Error(error)) => return Err(*error),
+            // Kernels cannot tell whether a faulty value reaches a result, but the reference can.
+            Err(Stop::Fault) => {
+                drop(memory);
+                let exact = Reference.plan(graph, &self.signature)?;
+                // SAFETY: it was planned for the same graph and signature, and no leaf has changed.
+                unsafe { exact.run(graph, bindings, destinations)? };
+            }
+        }
+        Ok(())
+    }
+}
