@@ -48,6 +48,11 @@ pub trait Arrays {
 pub struct Outline(SmallVec<[usize; 2]>);
 
 impl Outline {
+    /// Notes the length of the next list.
+    pub fn push(&mut self, length: usize) {
+        self.0.push(length);
+    }
+
     /// Hands `items` to `arrange` in this arrangement.
     #[inline]
     pub fn fill<I, R>(
@@ -109,13 +114,10 @@ impl<I> Source<'_, I> {
         self.items.next().expect("there is an item for each member")
     }
 
-    /// The length of the list that starts here.
-    pub fn length(&mut self) -> usize {
-        *self.lengths.next().expect("the outline has a length for each list")
-    }
-
-    fn list<R>(&mut self, member: impl Fn(&mut Self) -> R) -> Vec<R> {
-        (0..self.length()).map(|_| member(self)).collect()
+    /// The list that starts here.
+    pub fn list<R>(&mut self, member: impl Fn(&mut Self) -> R) -> Vec<R> {
+        let length = *self.lengths.next().expect("the outline has a length for each list");
+        (0..length).map(|_| member(self)).collect()
     }
 }
 
@@ -173,7 +175,7 @@ arrays! {
 arrays! {
     [A: Arrays] [A] => Vec<A::Lazy>, Vec<A::Computed>, Vec<A::Views<'a>>;
     |list, members| {
-        members.outline.0.push(list.len());
+        members.outline.push(list.len());
         list.iter().for_each(|member| member.flatten(members));
     };
     |source| source.list(A::lazy), source.list(A::computed), source.list(A::views)

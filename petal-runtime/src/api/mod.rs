@@ -5,30 +5,43 @@
 
 mod arrays;
 mod bounds;
+mod closures;
 mod combine;
 mod compute;
 mod convert;
+mod custom;
 mod elementwise;
+mod evaluator;
 mod files;
+mod halving;
 mod harmonize;
 mod lazy_array;
 mod make;
 mod moves;
 mod reduce;
+mod request;
 mod reshape;
+mod sort;
+mod substitute;
 mod table;
 
 pub use arrays::Arrays;
 pub use bounds::{
     Analytic, Bits, ComplexNumber, Float, Integer, Number, Ordered, Real, Scalar, Signed,
 };
+pub use closures::{Row, Zip, ZipArrays, zip};
 pub use combine::{fuse, overwrite, stack, stack_new_axis};
 pub use compute::{compute, persist};
 pub use convert::{IntoLazy, ToRange, ToShape};
+pub use custom::custom;
 pub use elementwise::{RightOperand, broadcast, select};
+pub use evaluator::{Evaluator, Inputs, NewArray, Outputs};
 pub use files::{npy, npz};
 pub use harmonize::{Harmonize, Promote, harmonize};
 pub use lazy_array::LazyArray;
 pub use make::{full, indices, lazy, ones, unknown, zeros};
 pub use reduce::tree_reduce;
+pub use request::{Request, compute_async};
 pub use reshape::{Modifier, Reshaper, collapse, flatten, peel, permute};
+pub use sort::Precedence;
+pub use substitute::{Unknown, substitute, unknowns};

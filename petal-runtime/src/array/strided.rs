@@ -61,6 +61,17 @@ impl Strided {
         Self { owner: Owner::Caller, origin, dtype, layout }
     }
 
+    /// Makes a [borrowed](Strided::borrowed) array describe other elements in the same layout.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Strided::borrowed`].
+    #[inline]
+    pub unsafe fn rebind(&mut self, origin: *const u8) {
+        debug_assert!(self.is_borrowed());
+        self.origin = origin;
+    }
+
     /// # Safety
     ///
     /// `layout` is row-major and covers `buffer`, whose elements are initialised.

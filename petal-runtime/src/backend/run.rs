@@ -6,7 +6,7 @@ use super::{Backend, Destination, Signature};
 use crate::{
     array::Strided,
     error::Result,
-    graph::{Snapshot, Value},
+    graph::{Bindings, Graph, Snapshot, Stamp, Value},
 };
 
 /// The elements of each root.
@@ -34,23 +34,46 @@ impl Backend {
         if roots.is_empty() {
             return Ok(Results::new());
         }
-        let snapshot = Snapshot::of(roots);
+        let mut snapshot = Snapshot::of(roots);
         let bindings = snapshot.bindings()?;
+        let carried = snapshot.carried();
+        snapshot.graph.roots.extend(&carried);
+        let mut results = match self.run(&snapshot.graph, &bindings) {
+            // The fault may lie in an element of a loop's state that no root needs.
+            Err(_) if !carried.is_empty() => {
+                snapshot.graph.roots.truncate(roots.len());
+                self.run(&snapshot.graph, &bindings)
+            }
+            outcome => outcome,
+        }?;
+        let stamp = Stamp::next();
+        snapshot.mark_read(stamp);
+        for (port, result) in carried.into_iter().zip(results.drain(roots.len()..)) {
+            let state = snapshot.value(port);
+            state.mark_computed(stamp, true);
+            state.keep(result);
+        }
+        for (root, result) in roots.iter().zip(&mut results) {
+            // Data that was only copied into row-major order has lost no history.
+            if root.stored().is_none() {
+                root.mark_computed(stamp, false);
+                *result = root.keep(result.clone());
+            }
+        }
+        Ok(results)
+    }
+
+    fn run(&self, graph: &Graph, bindings: &Bindings) -> Result<Results> {
         let signature = Signature {
             leaves: bindings.leaves.iter().map(|leaf| leaf.layout().clone()).collect(),
-            destinations: vec![None; roots.len()],
+            destinations: vec![None; graph.roots.len()],
         };
-        let plan = self.engine().plan(&snapshot.graph, &signature)?;
+        let plan = self.engine().plan(graph, &signature)?;
         let mut destinations: SmallVec<[_; 2]> =
-            roots.iter().map(|_| Destination::Fresh(None)).collect();
+            graph.roots.iter().map(|_| Destination::Fresh(None)).collect();
         // SAFETY: the plan is this graph's, for these leaves, and no destination is given.
-        unsafe { plan.run(&snapshot.graph, &bindings, &mut destinations) }?;
-        let keep = |(root, destination): (&Value, Destination)| {
-            let result = destination.into_fresh().expect("every root was asked for fresh");
-            let kept = root.keep(result.clone());
-            if kept.layout().is_row_major() { kept } else { result }
-        };
-        Ok(roots.iter().zip(destinations).map(keep).collect())
+        unsafe { plan.run(graph, bindings, &mut destinations) }?;
+        Ok(destinations.into_iter().filter_map(Destination::into_fresh).collect())
     }
 }
 

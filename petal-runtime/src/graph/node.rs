@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::{SmallVec, smallvec};
 
-use super::{ArrayType, Closure, Form, Kind};
+use super::{ArrayType, Closure, Form, Kind, history::Stamps};
 use crate::{
     array::{DType, Strided},
     error::Location,
@@ -48,13 +48,19 @@ pub struct Node {
     form: Arc<Form>,
     location: Location,
     state: Mutex<State>,
+    pub(super) stamps: Stamps,
 }
 
 impl Node {
     /// A node that has not been computed. The recipe must fit the form.
     #[inline]
     pub fn new(form: Arc<Form>, recipe: Recipe, location: Location) -> Arc<Self> {
-        Arc::new(Self { form, location, state: Mutex::new(State { recipe, data: Vec::new() }) })
+        Self::in_state(form, State { recipe, data: Vec::new() }, location)
+    }
+
+    #[inline]
+    fn in_state(form: Arc<Form>, state: State, location: Location) -> Arc<Self> {
+        Arc::new(Self { form, location, state: Mutex::new(state), stamps: Stamps::default() })
     }
 
     /// What it computes.
@@ -122,8 +128,8 @@ impl Value {
 
     /// Stored elements, under a form of [`Kind::Data`] that fits them.
     pub(super) fn holding(form: Arc<Form>, data: Strided, location: Location) -> Self {
-        let state = Mutex::new(State { recipe: Recipe::default(), data: vec![Some(data)] });
-        Self { node: Arc::new(Node { form, location, state }), output: 0 }
+        let state = State { recipe: Recipe::default(), data: vec![Some(data)] };
+        Self { node: Node::in_state(form, state, location), output: 0 }
     }
 
     /// A placeholder.
