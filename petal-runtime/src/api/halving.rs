@@ -112,7 +112,7 @@ impl<T: Element> LazyArray<T> {
             if count > value.shape().rank() {
                 let (shape, rank) = (value.shape(), value.shape().rank());
                 let problem =
-                    format!("cannot reduce {count} axes of {shape}, which has rank {rank}");
+                    format!("there is no axis {rank} to reduce in {shape}, which has rank {rank}");
                 return Err(Error::invalid(problem, at).into());
             }
             (0..count).try_fold(value.clone(), |value, _| {
