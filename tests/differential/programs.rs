@@ -1,0 +1,376 @@
+//! Random programs. A recipe is a list of steps, each of which makes sense after any others, so a
+//! failing recipe shrinks by dropping steps.
+
+use petal::{ndarray, prelude::*};
+use proptest::prelude::*;
+
+use crate::numbers::{Dice, Sample};
+
+/// Arrays never grow past this many elements.
+const MAX_SIZE: usize = 6000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Move {
+    Input,
+    Binary,
+    Scalar,
+    Select,
+    Cast,
+    Index,
+    Divide,
+    Function,
+    FixedStencil,
+    PeriodicStencil,
+    CopiedEdges,
+    ShrinkingStencil,
+    RedBlack,
+    Restrict,
+    Prolong,
+    Pad,
+    Permute,
+    Reverse,
+    Slice,
+    Stack,
+    Patch,
+    Rearrange,
+    Reduce,
+    Normalize,
+    Closure,
+    Strings,
+}
+
+const MOVES: &[Move] = {
+    use Move::*;
+    &[
+        Input,
+        Binary,
+        Binary,
+        Scalar,
+        Select,
+        Cast,
+        Index,
+        Divide,
+        Function,
+        FixedStencil,
+        FixedStencil,
+        PeriodicStencil,
+        PeriodicStencil,
+        CopiedEdges,
+        ShrinkingStencil,
+        RedBlack,
+        Restrict,
+        Prolong,
+        Pad,
+        Permute,
+        Reverse,
+        Slice,
+        Stack,
+        Patch,
+        Rearrange,
+        Reduce,
+        Normalize,
+        Closure,
+        Strings,
+    ]
+};
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub kind: Move,
+    /// How many arrays back its operand is.
+    pub back: usize,
+    pub repeats: usize,
+    pub is_result: bool,
+    pub seed: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub dims: Vec<usize>,
+    pub seed: u32,
+    pub steps: Vec<Step>,
+}
+
+pub fn recipes() -> impl Strategy<Value = Recipe> {
+    let dims = prop_oneof![
+        1 => prop::collection::vec(0..4usize, 0..4),
+        2 => prop::collection::vec(1..400usize, 1),
+        5 => prop::collection::vec(1..44usize, 2),
+        1 => (1..6usize, 60..300usize, any::<bool>())
+            .prop_map(|(short, long, is_wide)| if is_wide { vec![short, long] } else { vec![long, short] }),
+        3 => prop::collection::vec(1..13usize, 3),
+        1 => prop::collection::vec(1..7usize, 4),
+    ];
+    let back = prop_oneof![4 => Just(0), 1 => 0..4usize];
+    let repeats = prop_oneof![3 => Just(1), 1 => 1..6usize];
+    let step =
+        (prop::sample::select(MOVES), back, repeats, prop::bool::weighted(0.15), any::<u32>())
+            .prop_map(|(kind, back, repeats, is_result, seed)| Step {
+                kind,
+                back,
+                repeats,
+                is_result,
+                seed,
+            });
+    (dims, any::<u32>(), prop::collection::vec(step, 1..10))
+        .prop_map(|(dims, seed, steps)| Recipe { dims, seed, steps })
+}
+
+impl Recipe {
+    /// The results, built anew. Floats are summed only if `rounds` allows it.
+    pub fn build<T: Sample>(&self, rounds: bool) -> Vec<LazyArray<T>> {
+        let first = input(&self.dims, &mut Dice::new(self.seed), rounds);
+        let (mut arrays, mut results) = (vec![first], Vec::new());
+        for step in &self.steps {
+            let mut array = arrays[arrays.len() - 1 - step.back.min(arrays.len() - 1)].clone();
+            for _ in 0..step.repeats {
+                let mut builder = Builder { dice: Dice::new(step.seed), earlier: &arrays, rounds };
+                let next = builder.apply(step.kind, &array).unwrap_or(array.clone());
+                if next.size() <= MAX_SIZE {
+                    array = next.reshape(collapse());
+                }
+            }
+            results.extend(step.is_result.then(|| array.clone()));
+            arrays.push(array);
+        }
+        results.extend(arrays.pop());
+        results
+    }
+}
+
+/// Random elements in a random layout.
+fn input<T: Sample>(dims: &[usize], dice: &mut Dice, is_tame: bool) -> LazyArray<T> {
+    let is_column_major = dice.below(4) == 0;
+    let shape = ndarray::ShapeBuilder::set_f(dims, is_column_major);
+    let mut array = ndarray::ArrayD::from_shape_simple_fn(shape, || T::sample(dice, is_tame));
+    if !dims.is_empty() && dice.below(4) == 0 {
+        array.invert_axis(ndarray::Axis(dice.below(dims.len())));
+    }
+    lazy(array)
+}
+
+fn range(start: usize, end: usize, step: usize) -> Range {
+    Range::new(start as i64, end as i64, step as i64).unwrap()
+}
+
+/// The elements that lie `by` further along an axis than those of `region`, on `region`.
+fn shifted<T: Element>(x: &LazyArray<T>, region: &Shape, axis: usize, by: i64) -> LazyArray<T> {
+    let moved = |(at, it): (usize, &Range)| match it.start() {
+        Ok(start) if at == axis => {
+            Range::from_parts(start + by, it.step().unwrap(), it.len()).unwrap()
+        }
+        _ => *it,
+    };
+    x.crop(region.ranges().iter().enumerate().map(moved).collect::<Shape>()).rearrange(region)
+}
+
+fn with_range(shape: &Shape, axis: usize, range: Range) -> Shape {
+    shape.ranges().iter().enumerate().map(|(at, it)| if at == axis { range } else { *it }).collect()
+}
+
+struct Builder<'a, T> {
+    dice: Dice,
+    earlier: &'a [LazyArray<T>],
+    rounds: bool,
+}
+
+impl<T: Sample> Builder<'_, T> {
+    /// An array of the same shape: an earlier one if there is one.
+    fn partner(&mut self, x: &LazyArray<T>) -> LazyArray<T> {
+        let alike: Vec<_> =
+            self.earlier.iter().filter(|it| it.dimensions() == x.dimensions()).collect();
+        match alike.get(self.dice.below(alike.len() + 1)) {
+            Some(&earlier) => earlier.clone(),
+            None => input(&x.dimensions(), &mut self.dice, self.rounds),
+        }
+    }
+
+    fn scalar(&mut self) -> LazyArray<T> {
+        lazy(T::sample(&mut self.dice, true))
+    }
+
+    fn combine(&mut self, a: LazyArray<T>, b: LazyArray<T>) -> LazyArray<T> {
+        match self.dice.below(8) {
+            0 => a * b,
+            1 => a.maximum(b),
+            2 | 3 => a - b,
+            _ => a + b,
+        }
+    }
+
+    /// A sum of neighbours up to `reach` away, on `region`.
+    fn stencil(&mut self, x: &LazyArray<T>, region: &Shape, reach: i64) -> LazyArray<T> {
+        let mut sum = self.partner(x).crop(region);
+        for axis in 0..x.rank() {
+            for by in [-reach, reach, 1 - reach] {
+                if self.dice.below(4) > 0 {
+                    sum = self.combine(sum, shifted(x, region, axis, by));
+                }
+            }
+        }
+        sum * self.scalar()
+    }
+
+    fn interior(x: &LazyArray<T>, reach: usize) -> Option<Shape> {
+        x.dimensions()
+            .iter()
+            .map(|&len| (len > 2 * reach).then(|| range(reach, len - reach, 1)))
+            .collect()
+    }
+
+    fn reduced(&mut self, x: &LazyArray<T>, axes: &[usize]) -> LazyArray<T> {
+        let is_empty = axes.iter().any(|&axis| x.dimensions()[axis] == 0);
+        match self.dice.below(4) {
+            0 | 1 if !T::IS_FLOAT || self.rounds => x.sum_axes(axes),
+            _ if is_empty => x.cast::<i32>().product_axes(axes).cast(),
+            2 => x.min_axes(axes),
+            3 if axes.len() == 1 && !self.rounds => x.argmax_axis(axes[0]).cast(),
+            _ => x.max_axes(axes),
+        }
+    }
+
+    fn apply(&mut self, kind: Move, x: &LazyArray<T>) -> Option<LazyArray<T>> {
+        let (dims, shape, rank) = (x.dimensions(), x.shape(), x.rank());
+        let axis = (rank > 0).then(|| self.dice.below(rank));
+        let reach = 1 + self.dice.below(4) / 3;
+        Some(match kind {
+            Move::Input => input(&dims, &mut self.dice, self.rounds),
+            Move::Binary => {
+                let other = self.partner(x);
+                self.combine(x.clone(), other)
+            }
+            Move::Scalar => {
+                let scalar = self.scalar();
+                self.combine(scalar, x.clone())
+            }
+            Move::Select => select(x.lt(self.partner(x)), self.partner(x), x * self.scalar()),
+            Move::Cast => match self.dice.below(5) {
+                0 => (x.cast::<u8>() + 3).cast(),
+                1 => (x.cast::<i16>() * 5).cast(),
+                2 => (x.cast::<f32>() * 0.75).cast(),
+                3 => (x.cast::<f64>() - 0.5).cast(),
+                _ => (x.cast::<i64>() >> 1).cast(),
+            },
+            Move::Index => x + indices(shape, axis?).cast::<T>(),
+            Move::Divide => {
+                let (divisor, zero) = (self.partner(x), zeros::<T>(shape));
+                select(divisor.ne(&zero), x / &divisor, x)
+            }
+            Move::Function => match (x.cast::<f64>(), self.dice.below(4)) {
+                (x, 0) => x.sin() * 100.0,
+                (x, 1) => (x * 0.01).cast::<f32>().exp().cast::<f64>(),
+                (x, 2) => x.abs().ln() * 8.0,
+                (x, _) => x.abs().sqrt(),
+            }
+            .cast(),
+            Move::FixedStencil => {
+                x.overwrite(self.stencil(x, &Self::interior(x, reach)?, reach as i64))
+            }
+            Move::PeriodicStencil => {
+                let mut sum = self.partner(x);
+                for axis in 0..rank {
+                    let rolled = x.roll(axis, reach as i64) + x.roll(axis, -1);
+                    let diagonal =
+                        rolled.roll(self.dice.below(rank), self.dice.below(3) as i64 - 1);
+                    sum = self.combine(sum, diagonal);
+                }
+                sum
+            }
+            Move::CopiedEdges => {
+                let mut next = x.overwrite(self.stencil(x, &Self::interior(x, 1)?, 1));
+                for (axis, &len) in dims.iter().enumerate() {
+                    let inward = if self.dice.below(2) == 0 { 1 } else { len as i64 - 2 };
+                    let [low, high] =
+                        [0, len - 1].map(|at| with_range(shape, axis, range(at, at + 1, 1)));
+                    next = next.overwrite(shifted(&next, &low, axis, inward));
+                    next = next.overwrite(shifted(&next, &high, axis, -inward));
+                }
+                next
+            }
+            Move::ShrinkingStencil => self.stencil(x, &Self::interior(x, reach)?, reach as i64),
+            Move::RedBlack => {
+                Self::interior(x, 1).filter(|_| (1..=3).contains(&rank))?;
+                let mut next = x.clone();
+                for colour in 0..2 {
+                    let old = next.clone();
+                    for lattice in (0..1usize << rank).filter(|it| it.count_ones() % 2 == colour) {
+                        let along =
+                            |axis: usize| range(1 + (lattice >> axis & 1), dims[axis] - 1, 2);
+                        let region: Shape = (0..rank).map(along).collect();
+                        if !region.is_empty() {
+                            next = next.overwrite(self.stencil(&old, &region, 1));
+                        }
+                    }
+                }
+                next
+            }
+            Move::Restrict => {
+                let axis = axis.filter(|&axis| dims[axis] >= 3)?;
+                let region =
+                    with_range(shape, axis, range(1, dims[axis] - 1, 2 + self.dice.below(4) / 3));
+                shifted(x, &region, axis, -1) + x.crop(&region) + shifted(x, &region, axis, 1)
+            }
+            Move::Prolong => {
+                let (axis, len) = axis.map(|axis| (axis, dims[axis])).filter(|_| x.size() > 1)?;
+                let left =
+                    with_range(shape, axis, range(0, len.checked_sub(1).filter(|&it| it > 0)?, 1));
+                let between = x.crop(&left) + shifted(x, &left, axis, 1);
+                let spread = |first| with_range(shape, axis, range(first, 2 * len - 1, 2));
+                fuse([x.rearrange(spread(0)), between.rearrange(spread(1))])
+            }
+            Move::Pad => x.pad(
+                axis.filter(|_| x.size() > 0)?,
+                self.dice.below(3),
+                self.dice.below(3),
+                self.scalar(),
+            ),
+            Move::Permute => {
+                let mut order: Vec<usize> = (0..rank).collect();
+                order.swap(axis?, self.dice.below(rank));
+                x.reshape(permute(order))
+            }
+            Move::Reverse => x.reverse(axis?),
+            Move::Slice => {
+                let (axis, start) = axis.map(|axis| (axis, self.dice.below(dims[axis] / 2 + 1)))?;
+                x.slices(
+                    axis,
+                    range(start, dims[axis] - self.dice.below(dims[axis] / 4 + 1), reach),
+                )
+            }
+            Move::Stack => stack(axis?, [x.clone(), self.partner(x)]),
+            Move::Patch => {
+                let part = |&len: &usize| {
+                    let start = self.dice.below(len + 1);
+                    range(start, start + self.dice.below(len - start + 1), 1 + self.dice.below(3))
+                };
+                let region: Shape = dims.iter().map(part).collect();
+                x.overwrite((self.partner(x) + x).crop(region))
+            }
+            Move::Rearrange => {
+                let mut dims = dims.clone();
+                dims.swap(axis?, self.dice.below(rank));
+                x.rearrange(Shape::from_dimensions(&dims))
+            }
+            Move::Reduce => {
+                let axes: Vec<usize> =
+                    (0..rank).filter(|&it| Some(it) == axis || self.dice.below(3) == 0).collect();
+                self.reduced(x, &axes)
+            }
+            Move::Normalize => {
+                let (axis, other) = (axis?, self.partner(x));
+                let [a, b] =
+                    [x.clone(), x * other].map(|it| self.reduced(&it, &[axis]).insert_axis(axis));
+                self.combine(x - a, b)
+            }
+            Move::Closure => zip((x, &self.partner(x))).map(|(a, b)| if a < b { b } else { a }),
+            Move::Strings => {
+                let text = x.map(|value| (value, value.canonical().to_string())).roll(axis?, 1);
+                text.map(
+                    |(value, text)| {
+                        if text == value.canonical().to_string() { value } else { T::default() }
+                    },
+                )
+            }
+        })
+    }
+}
