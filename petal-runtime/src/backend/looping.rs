@@ -9,15 +9,15 @@ use super::{Destination, Engine, Plan, Signature, routines::Call};
 use crate::{
     array::{DType, Fresh, Layout, Strided},
     error::Result,
-    graph::{Bindings, Entry, Graph, Loop, Port},
+    graph::{Bindings, Entry, Graph, Kind, Loop, Port},
 };
 
 /// Enough steps for the deepest groups that pay, unless that makes too many nodes to plan quickly.
 const MAX_STEPS: usize = 64;
 const MAX_NODES: usize = 2048;
 
-/// Some steps of a loop as one graph. Its leaves are the state, the captures and then each step's
-/// number. Its roots are the state, and then each step's collected values.
+/// Some steps of a loop as one graph. Its leaves are the state, the captures, and then each step's
+/// number and rows. Its roots are the state, and then each step's collected values.
 struct Stretch {
     steps: usize,
     graph: Graph,
@@ -27,13 +27,20 @@ struct Stretch {
 impl Stretch {
     fn new(it: &Loop, steps: usize) -> Self {
         let body = &it.body;
-        let mut graph = Graph { leaves: body.leaves[1..].to_vec(), ..Graph::default() };
-        let mut leaves: Vec<Port> =
-            (0..body.leaves.len() as u32).map(|it| Port::Leaf(it.max(1) - 1)).collect();
+        let (mut graph, mut leaves) = (Graph::default(), vec![Port::Leaf(0); body.leaves.len()]);
+        let rows = it.state + 1..it.state + 1 + it.rows;
+        let add_leaf = |graph: &mut Graph, leaf: usize| {
+            graph.leaves.push(body.leaves[leaf].clone());
+            Port::Leaf(graph.leaves.len() as u32 - 1)
+        };
+        for leaf in (1..rows.start).chain(rows.end..leaves.len()) {
+            leaves[leaf] = add_leaf(&mut graph, leaf);
+        }
         let mut collected = Vec::new();
         for _ in 0..steps {
-            leaves[0] = Port::Leaf(graph.leaves.len() as u32);
-            graph.leaves.push(body.leaves[0].clone());
+            for leaf in [0].into_iter().chain(rows.clone()) {
+                leaves[leaf] = add_leaf(&mut graph, leaf);
+            }
             let (first_entry, first_edge) = (graph.entries.len() as u32, graph.edges.len() as u32);
             let moved = |&port: &Port| match port {
                 Port::Leaf(leaf) => leaves[leaf as usize],
@@ -98,27 +105,38 @@ impl Row<'_> {
     }
 }
 
+fn longest_stretch(it: &Loop) -> usize {
+    // Inner loops do not fuse, and several at once would each hold what they collect.
+    match it.body.entries.iter().any(|entry| matches!(entry.form.kind(), Kind::Loop(_))) {
+        true => 1,
+        false => (MAX_NODES / it.body.entries.len().max(1)).clamp(1, MAX_STEPS),
+    }
+}
+
 pub(super) fn run(engine: &dyn Engine, it: &Loop, call: Call) -> Result<Vec<Strided>> {
     let collected =
         call.outputs[it.state..].iter().map(|array| Fresh::new(array.dtype, array.dims()));
     let collected: Vec<Fresh> = collected.collect::<Result<_, _>>()?;
-    let longest = (MAX_NODES / it.body.entries.len().max(1)).clamp(1, MAX_STEPS);
-    let mut stretch = Stretch::new(it, it.steps.min(longest));
+    let mut stretch = Stretch::new(it, it.steps.min(longest_stretch(it)));
     let mut bindings = Bindings {
-        leaves: call.inputs.to_vec(),
+        leaves: [&call.inputs[..it.state], &call.inputs[it.walked().end..]].concat(),
         scalars: call.scalars.to_vec(),
         closures: call.closures.to_vec(),
-        locations: vec![call.location; stretch.graph.entries.len()],
+        locations: it.locations.repeat(stretch.steps),
     };
     let mut done = 0;
     loop {
         if it.steps - done < stretch.steps {
             stretch = Stretch::new(it, it.steps - done);
         }
-        let steps = done..done + stretch.steps;
+        let steps = (done..done + stretch.steps).map(|done| it.step(done));
         let numbers = Strided::from_vec(steps.clone().map(|step| step as i64).collect());
-        bindings.leaves.truncate(call.inputs.len());
-        bindings.leaves.extend((0..stretch.steps).map(|at| numbers.index_axis(0, at)));
+        bindings.leaves.truncate(call.inputs.len() - it.rows);
+        for (at, step) in steps.clone().enumerate() {
+            bindings.leaves.push(numbers.index_axis(0, at));
+            let walked = call.inputs[it.walked()].iter();
+            bindings.leaves.extend(walked.map(|array| array.index_axis(0, step)));
+        }
         let rows: Vec<Row> =
             steps.flat_map(|step| collected.iter().map(move |array| Row { array, step })).collect();
         let plan = stretch.plan(

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::{Expr, Graph, Op, Routine};
 use crate::{
     array::DType,
+    error::Location,
     index::{Affine, Dims, Shape},
 };
 
@@ -128,20 +129,50 @@ pub struct Reduce {
     pub axes: SmallVec<[usize; 4]>,
 }
 
+/// The order in which a loop takes its steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Direction {
+    Ascending,
+    Descending,
+}
+
 /// Runs a body again and again.
 ///
-/// The body's leaves are the rank-0 `I64` step number, the state, and then the arrays that it
-/// captures. Its roots are the next state, and then the values to collect. The node's inputs are
-/// the first state and the captures; its scalars and closures are the body's. Its outputs are the
-/// last state, and then each collected value, with the step as a new axis 0.
+/// The node's inputs are the first state, the arrays that it *walks* along, whose axis 0 is the
+/// step, and the arrays that it captures. The body's leaves are the rank-0 `I64` step number and
+/// then those inputs, with one row standing for each walked array. Its roots are the next state,
+/// and then the values to collect. The node's scalars and closures are the body's. Its outputs are
+/// the last state, and then each collected value, with the step as a new axis 0.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {
     /// One step.
     pub body: Arc<Graph>,
+    /// The user's line for each entry of the body.
+    pub locations: Arc<[Location]>,
     /// How many arrays the state has.
     pub state: usize,
+    /// How many arrays it walks along.
+    pub rows: usize,
     /// How many steps to take.
     pub steps: usize,
+    /// Whether step 0 is the first or the last.
+    pub direction: Direction,
+}
+
+impl Loop {
+    /// The number of the step that follows `done` others.
+    pub fn step(&self, done: usize) -> usize {
+        match self.direction {
+            Direction::Ascending => done,
+            Direction::Descending => self.steps - 1 - done,
+        }
+    }
+
+    /// The places of the walked arrays among the node's inputs.
+    pub fn walked(&self) -> std::ops::Range<usize> {
+        self.state..self.state + self.rows
+    }
 }
 
 /// The kinds of node. Everything else is built from them.

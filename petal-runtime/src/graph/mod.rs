@@ -19,7 +19,7 @@ mod snapshot;
 pub use closure::{ArrayFn, Closure, ElementFn, Run};
 pub use expr::{Expr, ExprBuilder, Instr, Key, Reg, Typed};
 pub use flat::{Bindings, Entry, Graph, Port};
-pub use form::{ArrayType, Fold, Form, Kind, Loop, Map, Piece, Read, Reduce};
+pub use form::{ArrayType, Direction, Fold, Form, Kind, Loop, Map, Piece, Read, Reduce};
 pub use history::Stamp;
 pub use memo::{Memo, MemoKey};
 pub use node::{Node, Recipe, Value};

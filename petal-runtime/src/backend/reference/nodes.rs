@@ -149,17 +149,30 @@ impl Operation<'_> {
     }
 
     fn repeat(&self, repeat: &Loop) -> Result<Vec<Rc<Stored>>> {
-        let (first_state, captures) = self.inputs.split_at(repeat.state);
-        let mut state = first_state.to_vec();
+        let (walked, captures) = self.inputs[repeat.state..].split_at(repeat.rows);
+        let mut state = self.inputs[..repeat.state].to_vec();
         let collected = self.form.outputs()[repeat.state..].iter();
         let mut collected = collected
             .map(|output| Draft::new(output.dtype, &Window::whole(&output.dims())))
             .collect::<Result<Vec<_>>>()?;
-        let context =
-            Context { scalars: self.scalars, closures: self.closures, location: &|_| self.at };
-        for step in 0..repeat.steps as i64 {
+        let context = Context {
+            scalars: self.scalars,
+            closures: self.closures,
+            location: &|entry| repeat.locations[entry],
+        };
+        for step in (0..repeat.steps).map(|done| repeat.step(done) as i64) {
             let mut leaves = vec![Stored::whole(Strided::from(ndarray::arr0(step)))];
-            leaves.extend(state.into_iter().chain(captures.iter().cloned()));
+            leaves.append(&mut state);
+            for (array, row) in walked.iter().zip(&repeat.body.leaves[leaves.len()..]) {
+                let window = Window::whole(&row.dims());
+                let mut draft = Draft::new(row.dtype, &window)?;
+                window.for_each(|to| {
+                    let from: Position = [step].iter().chain(to).copied().collect();
+                    draft.copy(to, array, &from);
+                });
+                leaves.push(draft.finish());
+            }
+            leaves.extend(captures.iter().cloned());
             state = evaluate(&repeat.body, &leaves, context)?;
             for (draft, value) in collected.iter_mut().zip(state.split_off(repeat.state)) {
                 value.window().for_each(|from| {

@@ -115,7 +115,9 @@ fn a_loop_carries_its_state_and_collects_each_step() {
     let [step, state] = [(); 2].map(|()| Value::unknown(array(&[]), Location::caller()));
     let next = map(&[], &[&step, &state], |b, x| b.apply(Op::Add, x));
     let body = Arc::new(Snapshot::above(&[next.clone(), next], &[step, state]).graph);
-    let form = Form::new(Kind::Loop(Loop { body, state: 1, steps: 4 }), [array(&[]), array(&[4])]);
+    let (locations, direction) = ([Location::caller()].into(), crate::graph::Direction::Ascending);
+    let repeat = Loop { body, locations, state: 1, rows: 0, steps: 4, direction };
+    let form = Form::new(Kind::Loop(repeat), [array(&[]), array(&[4])]);
     let start = map(&[], &[], |b, _| b.push(Prim::I64, Instr::Const(10)));
     let last = Value::new(form, Recipe::reading([start]), Location::caller());
     assert_eq!(compute::<i64>(&last).unwrap(), [16]);

@@ -10,6 +10,7 @@ mod complex;
 mod elementwise;
 mod moves;
 mod reduce;
+mod repeat;
 mod reshape;
 mod scalar;
 
@@ -23,6 +24,7 @@ pub use moves::{
     transpose, view,
 };
 pub use reduce::{arg_extreme, mean, reduce, tree_reduce, variance, without_first_axis};
+pub use repeat::{Body, Turn, move_axis, row_type};
 pub use reshape::{Peel, PerAxis, Reshaping};
 pub use scalar::{Operation, Parts};
 
