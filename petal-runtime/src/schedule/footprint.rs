@@ -42,7 +42,7 @@ impl Footprint {
 
     /// The offset of the positions that a shard owns, and stores for later groups.
     pub fn owned(&self) -> i64 {
-        0.clamp(self.start, self.end)
+        0.clamp((self.start + self.overhang).min(self.end), self.end)
     }
 
     /// The smallest footprint that holds both, which lie along the same axis at the same scale.
