@@ -12,13 +12,18 @@ mod convert;
 mod custom;
 mod elementwise;
 mod evaluator;
+#[cfg(feature = "fft")]
+mod fft;
 mod files;
 mod halving;
 mod harmonize;
+mod keyed;
 mod lazy_array;
+mod linear;
 mod loops;
 mod make;
 mod moves;
+pub mod random;
 mod reduce;
 mod request;
 mod reshape;
@@ -37,6 +42,8 @@ pub use convert::{IntoLazy, ToRange, ToShape};
 pub use custom::custom;
 pub use elementwise::{RightOperand, broadcast, select};
 pub use evaluator::{Evaluator, Inputs, NewArray, Outputs};
+#[cfg(feature = "fft")]
+pub use fft::Spectral;
 pub use files::{npy, npz};
 pub use harmonize::{Harmonize, Promote, harmonize};
 pub use lazy_array::LazyArray;

@@ -1,13 +1,14 @@
-//! Sorting along axis 0 by a Rust closure.
+//! Sorting: numbers by size along any axis, and any elements by a Rust closure.
 
 use std::{cmp::Ordering, slice::from_ref};
 
 use rayon::prelude::*;
 
-use super::{LazyArray, custom::routine};
+use super::{LazyArray, Ordered, custom::routine};
 use crate::{
     array::{Array, Element, Strided},
     error::Error,
+    graph::build,
 };
 
 /// What a comparison may return: an [`Ordering`], or whether the first element comes strictly
@@ -43,16 +44,6 @@ fn sort_first_axis<T: Element>(
 }
 
 impl<T: Element> LazyArray<T> {
-    /// Orders the elements along axis 0, ascending, with NaNs last. See [`Self::sort_by`].
-    #[track_caller]
-    pub fn sort(&self) -> Self
-    where
-        T: PartialOrd,
-    {
-        let is_nan = |element: &T| element.partial_cmp(element).is_none();
-        self.sort_by(move |a, b| a.partial_cmp(&b).unwrap_or_else(|| is_nan(&a).cmp(&is_nan(&b))))
-    }
-
     /// Orders the elements along axis 0, separately for each index of the other axes.
     ///
     /// `compare` returns an [`Ordering`], or whether its first argument comes strictly before its
@@ -71,5 +62,36 @@ impl<T: Element> LazyArray<T> {
             value.shape().range(0).map_err(|error| Error::shape(error, at))?;
             routine("sort", from_ref(value), value.shape(), sort, at)
         })
+    }
+}
+
+/// # Sorting numbers
+///
+/// Each line along the axis is sorted on its own, so rows do not move as units. The order is
+/// ascending, with `-0.0` before `0.0` and NaNs last. The shape is kept.
+impl<T: Ordered> LazyArray<T> {
+    /// Sorts along axis 0.
+    #[track_caller]
+    pub fn sort(&self) -> Self {
+        self.sort_axis(0)
+    }
+
+    /// Sorts along `axis`.
+    #[track_caller]
+    pub fn sort_axis(&self, axis: usize) -> Self {
+        self.then(|value, at| build::sort(value, axis, at))
+    }
+
+    /// [`Self::argsort_axis`] along axis 0.
+    #[track_caller]
+    pub fn argsort(&self) -> LazyArray<i64> {
+        self.argsort_axis(0)
+    }
+
+    /// Where along `axis` each element of the sorted array comes from, as a member of that axis's
+    /// range. Elements that tie keep their order.
+    #[track_caller]
+    pub fn argsort_axis(&self, axis: usize) -> LazyArray<i64> {
+        self.then(|value, at| build::argsort(value, axis, at))
     }
 }

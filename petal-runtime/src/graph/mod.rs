@@ -24,5 +24,5 @@ pub use history::Stamp;
 pub use memo::{Memo, MemoKey};
 pub use node::{Node, Recipe, Value};
 pub use op::Op;
-pub use routine::Routine;
+pub use routine::{Routine, Transform};
 pub use snapshot::{Leaf, Snapshot};

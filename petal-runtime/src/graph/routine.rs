@@ -1,8 +1,34 @@
 //! Operations on whole arrays, which run as Rust code between kernels.
 
-/// What a [`super::Kind::Routine`] node does to its stored inputs.
+use super::Fold;
+
+/// What a [`super::Kind::Routine`] node does to its stored inputs. No element is a 16-bit float.
+///
+/// Those without an axis work along the last one, which their constructors put there with a view.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
 pub enum Routine {
     /// Calls the recipe's [`super::ArrayFn`]. The name is for messages.
     Custom(&'static str),
+    /// Sorts real numbers of 32 or 64 bits, with `-0.0` before `0.0` and NaNs last.
+    Sort,
+    /// The `I64` indices that [`Self::Sort`] takes its elements from. Ties keep their order.
+    Argsort,
+    /// At each position, the [`Fold::Sum`] or [`Fold::Product`] of the numbers up to and at it.
+    Cumulate { fold: Fold, axis: usize },
+    /// The inputs are a base, integer keys and values. Adds each slice of the values to the slice
+    /// of the base whose index along `axis` is its key. The values broadcast to the shape of the
+    /// base with that of the keys in place of `axis`.
+    ScatterAdd { axis: usize },
+    /// The discrete Fourier transform of complex numbers, scaled in neither direction.
+    Fourier(Transform),
+}
+
+/// The sign of the exponent in a Fourier transform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transform {
+    /// Negative.
+    Forward,
+    /// Positive.
+    Inverse,
 }

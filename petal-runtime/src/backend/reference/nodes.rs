@@ -5,14 +5,14 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::{
-    Context, evaluate, routine,
+    Context, evaluate,
     stored::{Draft, Outcome, Stored},
     window::{Position, Window},
 };
 use crate::{
     array::{Prim, Strided},
     error::{Location, Result},
-    graph::{Closure, Form, Kind, Loop, Map, Op, Piece, Reduce, Routine, Run},
+    graph::{Closure, Form, Kind, Loop, Map, Op, Piece, Reduce, Run},
 };
 
 /// One node, with everything that it reads.
@@ -140,12 +140,6 @@ impl Operation<'_> {
             }
         });
         Ok(drafts)
-    }
-
-    fn routine(&self, routine: &Routine) -> Result<Vec<Rc<Stored>>> {
-        let inputs = self.inputs.iter().map(|input| input.faultless().cloned());
-        let outputs = routine::run(routine, &inputs.collect::<Result<Vec<_>>>()?, self.closures)?;
-        Ok(outputs.into_iter().map(Stored::whole).collect())
     }
 
     fn repeat(&self, repeat: &Loop) -> Result<Vec<Rc<Stored>>> {

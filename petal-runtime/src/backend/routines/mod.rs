@@ -1,5 +1,12 @@
 //! The tuned routines: whole arrays in, new row-major arrays out.
 
+mod cumulate;
+#[cfg(feature = "fft")]
+mod fourier;
+mod grid;
+mod scatter;
+mod sort;
+
 use crate::{
     array::Strided,
     error::{Location, Result},
@@ -18,8 +25,24 @@ pub(super) struct Call<'a> {
 }
 
 pub(super) fn run(routine: &Routine, call: Call) -> Result<Vec<Strided>> {
-    match (routine, call.closures.first()) {
-        (Routine::Custom(_), Some(Closure::Array(function))) => function.run(call.inputs),
-        (Routine::Custom(_), _) => unreachable!("a custom routine has its function"),
-    }
+    let result = match *routine {
+        Routine::Custom(_) => match call.closures.first() {
+            Some(Closure::Array(function)) => return function.run(call.inputs),
+            _ => unreachable!("a custom routine has its function"),
+        },
+        Routine::Sort => sort::sort(&call.inputs[0]),
+        Routine::Argsort => {
+            let range = call.outputs[0].shape.ranges().last().expect("a sort has an axis");
+            sort::argsort(&call.inputs[0], *range)
+        }
+        Routine::Cumulate { fold, axis } => cumulate::cumulate(fold, &call.inputs[0], axis),
+        Routine::ScatterAdd { axis } => scatter::scatter_add(axis, call),
+        #[cfg(feature = "fft")]
+        Routine::Fourier(direction) => fourier::fourier(direction, &call.inputs[0]),
+        #[cfg(not(feature = "fft"))]
+        Routine::Fourier(_) => {
+            Err(crate::error::Error::invalid("this needs Petal's `fft` feature", call.location))
+        }
+    };
+    Ok(vec![result?])
 }

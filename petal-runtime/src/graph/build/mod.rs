@@ -8,7 +8,11 @@ mod call;
 mod combine;
 mod complex;
 mod elementwise;
+mod keyed;
+mod lanes;
+mod matmul;
 mod moves;
+mod random;
 mod reduce;
 mod repeat;
 mod reshape;
@@ -19,10 +23,14 @@ use std::{hash::Hash, sync::Arc};
 pub use call::{call, custom};
 pub use combine::{fuse, overwrite, pad, roll, stack, stack_new_axis, update};
 pub use elementwise::{Constant, Operand, apply, broadcast, common_shape, fill, indices};
+pub use keyed::{gather, gather_along, scatter_add};
+pub use lanes::{argsort, cumulate, fft, fourier, sort};
+pub use matmul::matmul;
 pub use moves::{
     broadcast_to, crop, drop_axes, insert_axis, rearrange, repeat, reverse, slice, slices,
     transpose, view,
 };
+pub use random::{Distribution, random};
 pub use reduce::{arg_extreme, mean, reduce, tree_reduce, variance, without_first_axis};
 pub use repeat::{Body, Turn, move_axis, row_type};
 pub use reshape::{Peel, PerAxis, Reshaping};

@@ -17,7 +17,7 @@ use crate::{
     index::{Affine, Range, Shape},
 };
 
-fn cast(value: &Value, to: DType, at: Location) -> Result<Value> {
+pub(super) fn cast(value: &Value, to: DType, at: Location) -> Result<Value> {
     match value.dtype() == to {
         true => Ok(value.clone()),
         false => apply(Operation::Cast(to), &[value.into()], at),
@@ -25,7 +25,7 @@ fn cast(value: &Value, to: DType, at: Location) -> Result<Value> {
 }
 
 /// Runs `work` in `F32` if `value` holds 16-bit floats, and rounds only its result.
-fn widened(
+pub(super) fn widened(
     value: &Value,
     at: Location,
     work: impl FnOnce(&Value) -> Result<Value>,

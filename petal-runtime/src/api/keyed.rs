@@ -1,0 +1,49 @@
+//! Reading and adding at computed indices.
+
+use super::{Integer, IntoLazy, LazyArray, Number, Scalar, convert::value_of};
+use crate::graph::build;
+
+/// # Gather and scatter
+///
+/// A key is a member of the axis's range, not a position in it, and has any integer type. Any other
+/// key is an [`Error::OutOfRange`](crate::error::Error::OutOfRange) when the array is computed.
+impl<T: Scalar> LazyArray<T> {
+    /// The slices whose indices along `axis` are `keys`, as NumPy's `take` gives them.
+    ///
+    /// The axes of `keys` take the place of `axis`, so `table.gather(0, &words)` has a row of
+    /// `table` for each word. It fuses with the work around it.
+    #[track_caller]
+    pub fn gather(&self, axis: usize, keys: impl IntoLazy<Elem: Integer>) -> Self {
+        Self::build(|at| Ok(build::gather(self.value()?, axis, &value_of(keys, at)?, at)?))
+    }
+
+    /// One element for each key, from the key's own line along `axis`: NumPy's `take_along_axis`.
+    ///
+    /// The result has the shape of `keys`, whose other axes are those of this array. So
+    /// `x.gather_along(1, x.argsort_axis(1))` sorts each row.
+    #[track_caller]
+    pub fn gather_along(&self, axis: usize, keys: impl IntoLazy<Elem: Integer>) -> Self {
+        Self::build(|at| Ok(build::gather_along(self.value()?, axis, &value_of(keys, at)?, at)?))
+    }
+
+    /// This array, with each slice of `values` added at its key along `axis`.
+    ///
+    /// `values` broadcast to the shape of [`self.gather(axis, keys)`](Self::gather), so
+    /// `zeros::<u32>([256]).scatter_add(0, &pixels, 1)` is a histogram. Keys may repeat. The result
+    /// has the same bits on any number of threads.
+    #[track_caller]
+    pub fn scatter_add(
+        &self,
+        axis: usize,
+        keys: impl IntoLazy<Elem: Integer>,
+        values: impl IntoLazy<Elem = T>,
+    ) -> Self
+    where
+        T: Number,
+    {
+        Self::build(|at| {
+            let (base, keys, values) = (self.value()?, value_of(keys, at)?, value_of(values, at)?);
+            Ok(build::scatter_add(base, axis, &keys, &values, at)?)
+        })
+    }
+}

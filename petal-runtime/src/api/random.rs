@@ -1,0 +1,29 @@
+//! Random arrays.
+//!
+//! An element is a function of the seed and of its row-major position alone. So it is the same on
+//! every back end and any number of threads, it fuses with the work that reads it, and a new seed
+//! compiles nothing. Give each array its own seed. The generator is not cryptographic.
+
+use super::{Float, LazyArray, ToShape};
+use crate::{
+    array::DType,
+    graph::build::{self, Distribution},
+};
+
+/// Independent floats, spread evenly from 0 up to but excluding 1.
+#[track_caller]
+pub fn uniform<T: Float>(shape: impl ToShape, seed: u64) -> LazyArray<T> {
+    sample(Distribution::Uniform, shape, seed)
+}
+
+/// Independent floats from the normal distribution with mean 0 and variance 1.
+#[track_caller]
+pub fn normal<T: Float>(shape: impl ToShape, seed: u64) -> LazyArray<T> {
+    sample(Distribution::Normal, shape, seed)
+}
+
+#[track_caller]
+fn sample<T: Float>(distribution: Distribution, shape: impl ToShape, seed: u64) -> LazyArray<T> {
+    let prim = DType::of::<T>().prim().expect("floats are not opaque");
+    LazyArray::build(|at| Ok(build::random(distribution, &*shape.to_shape()?, prim, seed, at)?))
+}

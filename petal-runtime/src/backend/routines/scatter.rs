@@ -1,0 +1,262 @@
+//! `scatter_add`: a base, keys and values in, the base with the values added at their keys out.
+//!
+//! Many keys into a small table are cut into runs, each summed in a table of its own, and those are
+//! added pairwise. Otherwise each task owns some slices of the result, and adds what falls there in
+//! the order of the keys. Shapes alone choose the way and the runs, so threads never change a bit.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{
+    Call,
+    grid::{Arithmetic, GRAIN, Grid, Shared, around, copy, row_major, with_arithmetic},
+};
+use crate::{
+    array::{DType, Dims, Fresh, Layout, Prim, Strided},
+    error::{Error, Location, Result},
+    index,
+};
+
+/// How many keys become positions at a time.
+const BATCH: usize = 512;
+/// How many keys a table must take for each of its slices, for its clearing and merging to be cheap.
+const KEYS_PER_SLICE: usize = 8;
+/// The largest table that a run of keys gets for itself.
+const MAX_TABLE_BYTES: usize = 4 << 20;
+
+pub(super) fn scatter_add(axis: usize, call: Call) -> Result<Strided> {
+    let [base, keys, values] = call.inputs else { unreachable!("a scatter has three inputs") };
+    let (dims, key_dims) = (&base.layout().dims, &keys.layout().dims);
+    let result = copy(base)?;
+    let spread: Dims =
+        dims[..axis].iter().chain(key_dims).chain(&dims[axis + 1..]).copied().collect();
+    if !spread.contains(&0) {
+        let scatter = Scatter {
+            keys: row_major(keys)?,
+            range: call.outputs[0].shape.ranges()[axis],
+            values: Grid::new(&broadcast(values, spread), axis..axis + key_dims.len())?,
+            dims: around(dims, axis),
+            add: with_arithmetic!(base.dtype(), adder()),
+            at: call.location,
+        };
+        scatter.run(&result)?;
+    }
+    // SAFETY: it began as a copy, and the tasks are done.
+    Ok(unsafe { result.finish() })
+}
+
+/// A view of `values` over `dims`, for use while they live.
+fn broadcast(values: &Strided, dims: Dims) -> Strided {
+    let own = values.layout();
+    let stride = |axis| if own.dims.get(axis) > Some(&1) { own.strides[axis] } else { 0 };
+    let layout = Layout { strides: (0..dims.len()).map(stride).collect(), dims };
+    // SAFETY: the constructor checked that the values broadcast, so this reaches only them.
+    unsafe { Strided::borrowed(values.as_ptr(), values.dtype(), layout) }
+}
+
+/// The loops that depend on the type of the values.
+#[derive(Clone, Copy)]
+struct Adder {
+    /// Fills a table with the number that adds nothing, not even to `-0.0`.
+    clear: unsafe fn(*mut u8, usize),
+    /// Adds the second table to the first.
+    merge: unsafe fn(*mut u8, *const u8, usize),
+    slices: unsafe fn(Slices, &[usize]),
+}
+
+/// Some consecutive slices of values, and the table to add them to.
+struct Slices {
+    table: *mut u8,
+    /// Values that go elsewhere are skipped.
+    owned: Range<usize>,
+    values: *const u8,
+    /// From one slice of values to the next, and from one of its elements to the next.
+    strides: [isize; 2],
+    width: usize,
+}
+
+fn adder<T: Arithmetic>() -> Adder {
+    Adder {
+        // SAFETY: the caller passes room for this many `T`s.
+        clear: |table, len| unsafe {
+            (0..len).for_each(|at| table.cast::<T>().add(at).write(-T::zero()));
+        },
+        // SAFETY: the caller passes two tables of this many `T`s.
+        merge: |table, other, len| unsafe { add_row::<T>(table.cast(), other.cast(), 1, len) },
+        slices: add_slices::<T>,
+    }
+}
+
+/// # Safety
+///
+/// `row` has `len` elements, and `values` as many others, `step` apart.
+#[inline(always)]
+unsafe fn add_row<T: Arithmetic>(row: *mut T, values: *const T, step: isize, len: usize) {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        let row = std::slice::from_raw_parts_mut(row, len).iter_mut();
+        match step {
+            1 => row.zip(std::slice::from_raw_parts(values, len)).for_each(|(a, &b)| *a = *a + b),
+            _ => row.zip(0..).for_each(|(a, at)| *a = *a + *values.offset(at * step)),
+        }
+    }
+}
+
+/// # Safety
+///
+/// There is a slice of `T`s for each position, and this thread alone uses the owned slices.
+unsafe fn add_slices<T: Arithmetic>(slices: Slices, positions: &[usize]) {
+    let Slices { table, owned, values, strides: [pitch, step], width } = slices;
+    let (table, values) = (table.cast::<T>(), values.cast::<T>());
+    let mine = (0..).zip(positions).filter(|(_, to)| to.wrapping_sub(owned.start) < owned.len());
+    // SAFETY: each position is owned, and each key has its slice of values.
+    unsafe {
+        if width == 1 {
+            mine.for_each(|(key, &to)| add_row(table.add(to), values.offset(key * pitch), 1, 1));
+        } else {
+            for (key, &to) in mine {
+                add_row(table.add(to * width), values.offset(key * pitch), step, width);
+            }
+        }
+    }
+}
+
+struct Scatter {
+    /// Row-major.
+    keys: Strided,
+    range: index::Range,
+    values: Grid,
+    /// The result's positions before, along and after the axis.
+    dims: [usize; 3],
+    add: Adder,
+    at: Location,
+}
+
+impl Scatter {
+    fn dtype(&self) -> DType {
+        self.values.array.dtype()
+    }
+
+    fn run(&self, result: &Fresh) -> Result<()> {
+        let ([outer, len, width], keys) = (self.dims, self.keys.layout().len());
+        let (table, size) = (Shared::<u8>::new(result.as_mut_ptr()), self.dtype().size());
+        let elements = result.layout().len();
+        let run = (KEYS_PER_SLICE * len).max(GRAIN.div_ceil(outer * width));
+        if keys >= 2 * run && elements * size <= MAX_TABLE_BYTES {
+            let sum = self.sum(0..keys, run)?;
+            // SAFETY: both tables have the result's elements.
+            unsafe { (self.add.merge)(table.at(0), sum.as_mut_ptr(), elements) };
+            return Ok(());
+        }
+        let tasks = (outer * keys * width / GRAIN).clamp(1, rayon::current_num_threads());
+        let (layers, parts) = (outer.min(tasks), (tasks / outer).clamp(1, len.max(1)));
+        let share = |all: usize, of: usize, it: usize| all * it / of..all * (it + 1) / of;
+        let task = |task: usize| {
+            let (layers, owned) =
+                (share(outer, layers, task / parts), share(len, parts, task % parts));
+            // SAFETY: tasks own disjoint slices of the result.
+            unsafe { self.add_keys(table.at(0), 0..keys, layers, owned) }
+        };
+        (0..layers * parts).into_par_iter().try_for_each(task)
+    }
+
+    /// A new table with the values of `keys` alone.
+    fn sum(&self, keys: Range<usize>, run: usize) -> Result<Fresh> {
+        let elements = self.dims.iter().product();
+        if keys.len() < 2 * run {
+            let table = Fresh::new(self.dtype(), self.dims)?;
+            // SAFETY: the table has the result's dims, and is this task's own.
+            unsafe {
+                (self.add.clear)(table.as_mut_ptr(), elements);
+                self.add_keys(table.as_mut_ptr(), keys, 0..self.dims[0], 0..self.dims[1])?;
+            }
+            return Ok(table);
+        }
+        let middle = keys.start.midpoint(keys.end);
+        let (low, high) =
+            rayon::join(|| self.sum(keys.start..middle, run), || self.sum(middle..keys.end, run));
+        let (low, high) = (low?, high?);
+        // SAFETY: both tables are whole.
+        unsafe { (self.add.merge)(low.as_mut_ptr(), high.as_mut_ptr(), elements) };
+        Ok(low)
+    }
+
+    /// Adds the values of `keys` to a box of a table, or reports the first key out of range.
+    ///
+    /// # Safety
+    ///
+    /// The table has the result's dims, and no other thread uses that box of it.
+    unsafe fn add_keys(
+        &self,
+        table: *mut u8,
+        keys: Range<usize>,
+        layers: Range<usize>,
+        owned: Range<usize>,
+    ) -> Result<()> {
+        let ([_, len, width], [layer_pitch, pitch, step]) = (self.dims, self.values.strides);
+        let size = self.dtype().size();
+        let mut positions = [0; BATCH];
+        for first in keys.clone().step_by(BATCH) {
+            let positions = &mut positions[..BATCH.min(keys.end - first)];
+            self.locate(first, positions)?;
+            for layer in layers.clone() {
+                let offset = layer as isize * layer_pitch + first as isize * pitch;
+                let slices = Slices {
+                    table: table.wrapping_add(layer * len * width * size),
+                    owned: owned.clone(),
+                    values: self.values.array.as_ptr().wrapping_offset(offset * size as isize),
+                    strides: [pitch, step],
+                    width,
+                };
+                // SAFETY: these are the values of the batch, and the caller vouches for the table.
+                unsafe { (self.add.slices)(slices, positions) };
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the positions of the keys from `first` on.
+    fn locate(&self, first: usize, positions: &mut [usize]) -> Result<()> {
+        fn widen<K: Copy>(
+            keys: &Strided,
+            first: usize,
+            to: &mut [usize],
+            index: impl Fn(K) -> i64,
+        ) {
+            // SAFETY: the keys are row-major `K`s, and the batch lies among them.
+            let keys = unsafe {
+                std::slice::from_raw_parts(keys.as_ptr().cast::<K>().add(first), to.len())
+            };
+            to.iter_mut().zip(keys).for_each(|(to, &key)| *to = index(key) as usize);
+        }
+        let (keys, range) = (&self.keys, self.range);
+        match keys.dtype() {
+            DType::Prim(Prim::I8) => widen::<i8>(keys, first, positions, i64::from),
+            DType::Prim(Prim::U8) => widen::<u8>(keys, first, positions, i64::from),
+            DType::Prim(Prim::I16) => widen::<i16>(keys, first, positions, i64::from),
+            DType::Prim(Prim::U16) => widen::<u16>(keys, first, positions, i64::from),
+            DType::Prim(Prim::I32) => widen::<i32>(keys, first, positions, i64::from),
+            DType::Prim(Prim::U32) => widen::<u32>(keys, first, positions, i64::from),
+            DType::Prim(Prim::I64) => widen::<i64>(keys, first, positions, i64::from),
+            DType::Prim(Prim::U64) => {
+                widen::<u64>(keys, first, positions, |key| key.try_into().unwrap_or(i64::MAX));
+            }
+            other => unreachable!("keys of {other} are not integers"),
+        }
+        // The sign bit is set for a key below 0 or above the last position.
+        let last = range.len().wrapping_sub(1);
+        let signs = positions.iter().fold(0, |signs, &key| signs | key | last.wrapping_sub(key));
+        if (range.first(), range.stride()) == (0, 1) && signs.cast_signed() >= 0 {
+            return Ok(());
+        }
+        for position in positions {
+            let index = *position as i64;
+            let Some(found) = range.position(index) else {
+                return Err(Error::OutOfRange { index, range, at: self.at });
+            };
+            *position = found;
+        }
+        Ok(())
+    }
+}
