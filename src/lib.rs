@@ -6,28 +6,31 @@ mod macros;
 pub use macros::__private;
 #[cfg(feature = "half")]
 pub use petal_runtime::half::{bf16, f16};
-pub use petal_runtime::{
-    api::*,
-    array::{Array, Element, pool},
-    backend::{Backend, with_backend},
-    error::{Error, Result},
-    graph::build::{Peel, PerAxis},
-    ndarray,
-    num_complex::Complex,
-};
 pub use petal_runtime::index::{
     InputMask, MAX_INDEX, MAX_PIECES, MAX_RANK, Members, Output, Points, Range, Rational, Shape,
     ShapeError, Transformation, TransformationBuilder,
+};
+pub use petal_runtime::{
+    api::*,
+    array::{Array, Element, pool},
+    backend::{Backend, Explanation, with_backend},
+    error::{Error, Result},
+    graph::{
+        Dot,
+        build::{Peel, PerAxis},
+    },
+    ndarray,
+    num_complex::Complex,
 };
 
 /// Everything that a program needs: `use petal::prelude::*;`.
 pub mod prelude {
     pub use petal_runtime::api::*;
 
-    #[cfg(feature = "half")]
-    pub use crate::{bf16, f16};
     pub use crate::{
         Array, Backend, Complex, Element, Error, Peel, Range, Rational, Result, Shape, ShapeError,
         Transformation, shape, transform, with_backend,
     };
+    #[cfg(feature = "half")]
+    pub use crate::{bf16, f16};
 }

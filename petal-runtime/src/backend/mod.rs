@@ -10,7 +10,7 @@ mod select;
 mod testing;
 
 pub use engine::{Destination, Engine, Plan, Signature};
-pub use native::{Native, NativeSettings, plans_made};
+pub use native::{Explanation, Native, NativeSettings, plans_made};
 pub use reference::Reference;
 pub(crate) use run::Results;
 pub use select::{Backend, with_backend};

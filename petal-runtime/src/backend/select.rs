@@ -144,6 +144,12 @@ impl Backend {
         }
     }
 
+    /// The native engine whose plans stand for this back end's in an explanation.
+    pub(crate) fn planner(&self) -> Native {
+        let target = if let Choice::Native(target) = self.choice { target } else { Target::best() };
+        Native::new(NativeSettings { target, check: false, forced: None })
+    }
+
     pub(crate) fn engine(&self) -> &dyn Engine {
         &*self.engine
     }

@@ -6,6 +6,7 @@
 
 pub mod build;
 mod closure;
+mod dot;
 mod expr;
 mod flat;
 mod form;
@@ -17,6 +18,8 @@ mod routine;
 mod snapshot;
 
 pub use closure::{ArrayFn, Closure, ElementFn, Run};
+pub use dot::Dot;
+pub(crate) use dot::describe;
 pub use expr::{Expr, ExprBuilder, Instr, Key, Reg, Typed};
 pub use flat::{Bindings, Entry, Graph, Port};
 pub use form::{ArrayType, Direction, Fold, Form, Kind, Loop, Map, Piece, Read, Reduce};

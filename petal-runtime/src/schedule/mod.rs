@@ -4,6 +4,7 @@
 //! that workers take, and a shard into *blocks* that fit a cache. No choice here changes a result.
 
 mod batches;
+mod check;
 mod footprint;
 mod group;
 mod grouping;
@@ -14,9 +15,11 @@ mod scratch;
 mod settings;
 mod tasks;
 mod tiling;
+mod usage;
 
 use std::ops::Range;
 
+pub use check::check;
 pub use group::{Axis, Carry, Group, Reach, Slide, StoreMode, Sweep, Ticks, Track, Window};
 pub use ready::ReadyQueue;
 pub use settings::{Caches, ForcedCuts, Settings};

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Group, Place, Task, batches::Batch};
+use super::{Group, Place, Task, batches::Batch, usage::reached};
 use crate::lower::{Access, BufferId, Home, Program};
 
 /// Beyond this many edges for each shard, a group waits through one empty task instead.
@@ -169,12 +169,7 @@ fn rows(program: &Program, access: &Access, iterations: &[Range<i64>]) -> Range<
     else {
         return EVERYTHING;
     };
-    let (mut first, mut last) = (access.map.offset(axis), access.map.offset(axis));
-    for (iteration, scale) in access.map.terms(axis) {
-        let ends = [iterations[iteration].start * scale, (iterations[iteration].end - 1) * scale];
-        first += ends[0].min(ends[1]);
-        last += ends[0].max(ends[1]);
-    }
+    let [first, last] = reached(access, axis, iterations);
     // Only the caller's storage runs backwards, and it holds one buffer, so any order will do.
     first.saturating_mul(pitch(axis).abs())..(last + 1).saturating_mul(pitch(axis).abs())
 }

@@ -124,6 +124,20 @@ impl<'a> Memory<'a> {
         Ok(Self { schedule, addresses, _blocks: blocks, results, transients })
     }
 
+    /// Fills the memory that kernels will write with ones, so that a pool block's stale contents
+    /// cannot pass for a result.
+    pub fn poison(&self) {
+        for (slot, address) in self.schedule.slots.iter().zip(&self.addresses) {
+            let bytes = match *slot {
+                Slot::Bytes(bytes) => bytes,
+                Slot::Result(buffer) => self.schedule.program[buffer].bytes() as usize,
+                _ => continue,
+            };
+            // SAFETY: the slot is this run's own, has that size, and holds nothing yet.
+            unsafe { address.load(Ordering::Relaxed).write_bytes(1, bytes) };
+        }
+    }
+
     /// The address of every slot.
     pub fn table(&self) -> *const *mut u8 {
         self.addresses.as_ptr().cast()

@@ -2,6 +2,7 @@
 
 mod bind;
 mod cache;
+mod explain;
 mod memory;
 mod plan;
 mod shard;
@@ -19,6 +20,7 @@ use crate::{
 };
 use cache::PlanCache;
 pub use cache::plans_made;
+pub use explain::Explanation;
 use plan::NativePlan;
 
 /// What tells one native back end from another.
@@ -54,8 +56,12 @@ impl Native {
         }
         let settings = Settings { threads, caches: Caches::detect(), forced };
         let is_fresh = |root: u32| signature.destinations[root as usize].is_none();
-        tracing::debug_span!("schedule")
-            .in_scope(|| schedule::schedule(&settings, program, is_fresh))
+        let schedule = tracing::debug_span!("schedule")
+            .in_scope(|| schedule::schedule(&settings, program, is_fresh));
+        if check {
+            schedule::check(&schedule);
+        }
+        schedule
     }
 }
 

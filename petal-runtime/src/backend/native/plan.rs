@@ -92,6 +92,10 @@ impl NativePlan {
                 *scratch = Some(Block::new(self.scratch_bytes)?);
             }
             let scratch = scratch.as_ref().map_or(std::ptr::null_mut(), Block::as_ptr);
+            if self.inner.settings.check && !group.tracks.is_empty() {
+                // SAFETY: the scratch is this worker's, and is as large as any group needs.
+                unsafe { scratch.write_bytes(1, group.scratch_bytes) };
+            }
             // SAFETY: what the group reads is written, by an earlier task or by this one.
             unsafe {
                 match group.routine {
@@ -146,6 +150,9 @@ impl Plan for NativePlan {
         destinations: &mut [Destination],
     ) -> Result<()> {
         let memory = Memory::new(&self.schedule, &self.memory, &bindings.leaves, destinations)?;
+        if self.inner.settings.check {
+            memory.poison();
+        }
         let context = Context { bindings, memory: &memory };
         let new_worker = || {
             let mut scratch = None;

@@ -1,0 +1,243 @@
+//! Tells users what a compute would do: a graph in, an [`Explanation`] out.
+
+use std::fmt;
+
+use super::{
+    Native,
+    bind::{Code, bind},
+};
+use crate::{
+    backend::Signature,
+    codegen::Target,
+    error::{Error, Location},
+    graph::{Dot, Graph, describe},
+    lower::{BufferId, Home, volume},
+    schedule::{Group, Place, Schedule, StoreMode},
+};
+
+/// How many groups, and how many lines of each, are printed in full.
+const MAX_LINES: usize = 24;
+
+/// The plan for some lazy arrays. `Display` prints it, or why there is none.
+///
+/// The figures count the body of a loop as one step, and are 0 if an array is failed.
+pub struct Explanation(Result<Box<Plan>, Error>);
+
+struct Plan {
+    graph: Graph,
+    locations: Vec<Location>,
+    schedule: Schedule,
+    threads: usize,
+    /// What was asked for, and what kernels really compile to.
+    wanted: Target,
+    target: Target,
+}
+
+impl Native {
+    pub(crate) fn explain(
+        &self,
+        graph: Graph,
+        signature: &Signature,
+        locations: Vec<Location>,
+    ) -> Explanation {
+        let (threads, wanted) = (rayon::current_num_threads(), self.settings.target);
+        let schedule = self.schedule(&graph, signature, threads);
+        let mut sweeps =
+            schedule.groups.iter().flat_map(|group| group.sweeps.iter().map(move |it| (group, it)));
+        let compiled =
+            sweeps.find_map(|(group, sweep)| match bind(&schedule, group, sweep, wanted).code {
+                Code::Compiled(code) => Some(code.target()),
+                _ => None,
+            });
+        let target = compiled.unwrap_or(wanted);
+        Explanation(Ok(Box::new(Plan { graph, locations, schedule, threads, wanted, target })))
+    }
+}
+
+impl Explanation {
+    pub(crate) fn failed(error: Error) -> Self {
+        Self(Err(error))
+    }
+
+    /// The schedule behind it, for Petal's own tests and benchmarks.
+    #[doc(hidden)]
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.0.as_ref().ok().map(|plan| &plan.schedule)
+    }
+
+    fn groups(&self) -> &[Group] {
+        self.schedule().map_or(&[], |schedule| &schedule.groups)
+    }
+
+    /// The number of fused loops and of calls on whole arrays.
+    pub fn kernels(&self) -> usize {
+        self.groups()
+            .iter()
+            .map(|group| group.sweeps.len() + usize::from(group.routine.is_some()))
+            .sum()
+    }
+
+    /// The number of trips through memory. Each takes a group of kernels, which share the cache.
+    pub fn passes(&self) -> usize {
+        self.groups().len()
+    }
+
+    /// The number of parts that the passes are cut into for the threads.
+    pub fn shards(&self) -> usize {
+        self.groups().iter().map(Group::shards).sum()
+    }
+
+    /// The bytes that the passes read from whole arrays and write to them.
+    pub fn bytes_moved(&self) -> usize {
+        self.schedule().map_or(0.0, |it| it.groups.iter().map(|group| it.traffic(group)).sum())
+            as usize
+    }
+
+    /// The most bytes in use at once: results, temporaries and scratch, but not inputs.
+    pub fn peak_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0.0, |plan| plan.schedule.peak_bytes(plan.threads)) as usize
+    }
+
+    /// The tasks, and which waits for which.
+    pub fn to_dot(&self) -> Dot {
+        let mut dot = Dot::default();
+        match &self.0 {
+            Err(error) => dot.node("error", &[error.to_string()]),
+            Ok(plan) => {
+                for (number, task) in plan.schedule.tasks.iter().enumerate() {
+                    let title = match task.groups.len() {
+                        0 => "join".into(),
+                        1 => format!("pass {}, shard {}", task.groups.start, task.shard),
+                        _ => format!("passes {} to {}", task.groups.start, task.groups.end - 1),
+                    };
+                    let last = plan.schedule.groups[task.groups.clone()].last();
+                    let source = last.map(|group| plan.source(plan.last_entry(group)));
+                    dot.node(format_args!("task{number}"), &[title, source.unwrap_or_default()]);
+                    for next in &task.successors {
+                        dot.edge(format_args!("task{number}"), format_args!("task{next}"));
+                    }
+                }
+            }
+        }
+        dot
+    }
+}
+
+impl Plan {
+    fn last_entry(&self, group: &Group) -> Option<u32> {
+        match group.routine {
+            Some(stage) => self.schedule.program.stages[stage].entry,
+            None => group.sweeps.last()?.entry,
+        }
+    }
+
+    fn source(&self, entry: Option<u32>) -> String {
+        entry.map_or("a copy of an input".into(), |entry| {
+            let (node, at) = (&self.graph.entries[entry as usize], self.locations[entry as usize]);
+            format!("{} at {}:{}", describe(node.form.kind()), at.file(), at.line())
+        })
+    }
+
+    fn buffer(&self, buffer: BufferId) -> String {
+        let it = &self.schedule.program[buffer];
+        match (self.schedule.places[buffer.index()], it.home) {
+            (Place::Scratch(_), _) => format!("{} in cache, because {}", it.dtype, it.reason),
+            (_, Home::Root(root)) => format!("result {root}, {}", Bytes(it.bytes())),
+            _ => format!(
+                "{} {:?}, {}, because {}",
+                it.dtype,
+                it.dims(),
+                Bytes(it.bytes()),
+                it.reason
+            ),
+        }
+    }
+
+    fn write_group(&self, f: &mut fmt::Formatter<'_>, number: usize, group: &Group) -> fmt::Result {
+        write!(f, "pass {number}: {} moved", Bytes(self.schedule.traffic(group)))?;
+        for (axis, cut) in group.axes.iter().enumerate() {
+            write!(f, "{} {} shards", if axis == 0 { ";" } else { " by" }, cut.seams.len() - 1)?;
+            cut.block.map_or(Ok(()), |block| write!(f, " in blocks of {block}"))?;
+        }
+        match group.scratch_bytes {
+            0 => writeln!(f)?,
+            bytes => writeln!(f, "; {} of scratch", Bytes(bytes as f64))?,
+        }
+        // Each line with its number of kernels and of iterations. Time steps repeat their lines.
+        let mut lines: Vec<(String, usize, f64)> = Vec::new();
+        for sweep in &group.sweeps {
+            let mut outputs: Vec<_> =
+                sweep.kernel.stores.iter().map(|it| self.buffer(it.buffer)).collect();
+            outputs.dedup();
+            let mode = match sweep.mode {
+                StoreMode::Cached => "stores",
+                StoreMode::Streaming => "streams",
+                StoreMode::InPlace => "updates in place",
+            };
+            let line = format!("{} {mode} {}", self.source(sweep.entry), outputs.join(" and "));
+            let known = lines.iter().position(|(known, ..)| *known == line).unwrap_or_else(|| {
+                lines.push((line, 0, 0.0));
+                lines.len() - 1
+            });
+            lines[known].1 += 1;
+            lines[known].2 += volume(&sweep.kernel.extents);
+        }
+        for (line, kernels, iterations) in lines.iter().take(MAX_LINES) {
+            writeln!(f, "  {kernels} kernels, {iterations:.2e} iterations: {line}")?;
+        }
+        if lines.len() > MAX_LINES {
+            writeln!(f, "  and {} more lines", lines.len() - MAX_LINES)?;
+        }
+        if group.routine.is_some() {
+            writeln!(f, "  {}, on whole arrays", self.source(self.last_entry(group)))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Explanation {
+    /// The alternate form, `{:#}`, prints every pass of a long plan.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plan = match &self.0 {
+            Ok(plan) => plan,
+            Err(error) => return writeln!(f, "no plan: {error}"),
+        };
+        let (nodes, kernels, passes) = (plan.graph.entries.len(), self.kernels(), self.passes());
+        writeln!(f, "{nodes} nodes, {kernels} kernels, {passes} passes, {} shards", self.shards())?;
+        let (moved, peak) = (Bytes(self.bytes_moved() as f64), Bytes(self.peak_bytes() as f64));
+        writeln!(
+            f,
+            "{moved} moved, {peak} at the peak, {:?} code on {} threads",
+            plan.target, plan.threads
+        )?;
+        if plan.target != plan.wanted {
+            writeln!(f, "the system refuses executable memory, so the portable engine runs")?;
+        }
+        let shown = if f.alternate() { passes } else { passes.min(MAX_LINES) };
+        for (number, group) in plan.schedule.groups[..shown].iter().enumerate() {
+            plan.write_group(f, number, group)?;
+        }
+        if shown < passes {
+            writeln!(f, "and {} more passes", passes - shown)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+struct Bytes(f64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")].into_iter().find(|(unit, _)| self.0 >= *unit)
+        {
+            Some((unit, name)) => write!(f, "{:.1} {name}", self.0 / unit),
+            None => write!(f, "{} B", self.0),
+        }
+    }
+}
