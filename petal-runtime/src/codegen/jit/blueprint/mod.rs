@@ -1,0 +1,208 @@
+//! Splits a [`Nest`] in two: the [`Blueprint`] that code is made from, and a [`Frame`] of numbers
+//! that the code reads as it runs.
+//!
+//! A blueprint holds no address, no scalar, and of sizes only their class, so one piece of code
+//! serves every nest that is alike.
+
+mod loops;
+mod sites;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub use self::{
+    loops::{Extent, Loop},
+    sites::{Grid, Site, Stride},
+};
+use super::machine::Machine;
+use crate::{
+    codegen::{Nest, ScalarSource, StoreMode},
+    graph::Reg,
+    lower::{Body, FoldOrder, Step},
+};
+
+/// The place of a word in a [`Frame`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slot(u32);
+
+impl Slot {
+    /// The distance in bytes from the start of the frame.
+    pub fn offset(self) -> i32 {
+        8 * self.0 as i32
+    }
+}
+
+/// The numbers of one nest.
+#[derive(Default)]
+pub struct Frame(SmallVec<[i64; 32]>);
+
+impl Frame {
+    fn push(&mut self, word: i64) -> Slot {
+        self.0.push(word);
+        Slot(self.0.len() as u32 - 1)
+    }
+
+    /// The words, in the order of their slots.
+    pub fn into_words(self) -> Box<[i64]> {
+        self.0.as_slice().into()
+    }
+}
+
+/// Where code finds a scalar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ScalarSlot {
+    /// The slot holds its place in the table of scalars.
+    Table(Slot),
+    /// The slot holds its bits.
+    Frame(Slot),
+}
+
+/// Everything that code depends on.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Blueprint {
+    /// The work of one iteration.
+    pub body: Arc<Body>,
+    /// The loops, outermost first. A loop's place here is its *level*.
+    pub loops: SmallVec<[Loop; 4]>,
+    /// The level of the first folded loop, or the number of loops.
+    pub folded: usize,
+    /// The level that vectors span: the last that is not folded, or else the last of all.
+    pub vector: usize,
+    /// The iterations in a vector, a power of two. If the vector loop is whole, it has as many.
+    pub lanes: usize,
+    /// The strides that sites refer to.
+    pub grids: SmallVec<[Grid; 4]>,
+    /// One site for each load.
+    pub loads: SmallVec<[Site; 8]>,
+    /// One site for each store.
+    pub stores: SmallVec<[Site; 2]>,
+    /// One site for each index.
+    pub indices: SmallVec<[Site; 2]>,
+    /// One slot for each scalar.
+    pub scalars: SmallVec<[ScalarSlot; 4]>,
+    /// How the stores behave.
+    pub mode: StoreMode,
+}
+
+impl Blueprint {
+    /// The blueprint of a nest, whose other numbers are appended to `frame`.
+    pub fn new(nest: &Nest, machine: &Machine, frame: &mut Frame) -> Self {
+        let uses = Uses::new(nest);
+        let order = loops::Order::new(nest, &uses, machine);
+        let mut sites = sites::Sites::new(&order, frame);
+        let loads = nest.loops.loads.iter().zip(&uses.load_sizes);
+        let loads = loads.map(|(load, &size)| sites.operand(load, size)).collect();
+        let stores = nest.loops.stores.iter().zip(&uses.store_sizes);
+        let stores = stores.map(|(store, &size)| sites.operand(store, size)).collect();
+        let indices = nest.indices.iter().map(|index| sites.index(index)).collect();
+        let grids = sites.into_grids();
+        let scalars = nest.scalars.iter().map(|source| match *source {
+            ScalarSource::Table(place) => ScalarSlot::Table(frame.push(place.into())),
+            ScalarSource::Fixed(bits) => ScalarSlot::Frame(frame.push(bits as i64)),
+        });
+        let scalars = scalars.collect();
+        Self {
+            body: nest.body.clone(),
+            loops: order.loops(frame),
+            folded: order.folded,
+            vector: order.vector,
+            lanes: order.lanes,
+            grids,
+            loads,
+            stores,
+            indices,
+            scalars,
+            mode: nest.mode,
+        }
+    }
+
+    /// Whether vectors span a folded loop.
+    pub fn folds_lanes(&self) -> bool {
+        self.vector >= self.folded
+    }
+
+    /// The level of the loop whose neighbouring iterations may share a trip with a vector's.
+    pub fn row(&self) -> Option<usize> {
+        row_level(self.folded, self.vector)
+    }
+
+    /// How a site moves with the loop at `level`.
+    pub fn stride(&self, site: Site, level: usize) -> Stride {
+        self.grids[site.grid as usize].strides[level]
+    }
+
+    /// For each step, whether its value differs between the lanes of a vector.
+    pub fn varying(&self) -> Varying {
+        let moves = |site: Site| self.stride(site, self.vector) != Stride::Known(0);
+        varying(&self.body, |load| moves(self.loads[load]), |index| moves(self.indices[index]))
+    }
+}
+
+fn row_level(folded: usize, vector: usize) -> Option<usize> {
+    vector.min(folded).checked_sub(1)
+}
+
+/// One flag for each step of a body.
+pub type Varying = SmallVec<[bool; 64]>;
+
+fn varying(body: &Body, load: impl Fn(usize) -> bool, index: impl Fn(usize) -> bool) -> Varying {
+    let mut varies = Varying::with_capacity(body.steps.len());
+    for step in &body.steps {
+        let leaf = match step.instr {
+            Step::Load(place) | Step::Gather { load: place, .. } => load(place as usize),
+            Step::Index(place) => index(place as usize),
+            _ => false,
+        };
+        varies.push(leaf || operands(&step.instr).iter().any(|operand| varies[operand.index()]));
+    }
+    varies
+}
+
+/// The earlier steps that a step reads.
+pub fn operands(step: &Step) -> &[Reg] {
+    match step {
+        Step::Apply(_, operands) => operands,
+        Step::Gather { offset, .. } => std::slice::from_ref(offset),
+        _ => &[],
+    }
+}
+
+/// What the choice of loops needs to know of a body. Sizes are in bytes.
+struct Uses {
+    load_sizes: SmallVec<[u8; 32]>,
+    store_sizes: SmallVec<[u8; 4]>,
+    /// The size of the widest step.
+    widest: usize,
+    operations: usize,
+    order: FoldOrder,
+    folded_axes: usize,
+}
+
+impl Uses {
+    fn new(nest: &Nest) -> Self {
+        let body = nest.body;
+        let mut load_sizes = SmallVec::from_elem(1, nest.loops.loads.len());
+        let (mut widest, mut operations) = (1, 0);
+        for step in &body.steps {
+            widest = widest.max(step.prim.size());
+            match step.instr {
+                Step::Load(load) | Step::Gather { load, .. } => {
+                    load_sizes[load as usize] = step.prim.size() as u8;
+                }
+                Step::Apply(..) => operations += 1,
+                _ => {}
+            }
+        }
+        let size = |result: &Reg| body.steps[result.index()].prim.size() as u8;
+        let folding = body.folding.as_ref();
+        Self {
+            load_sizes,
+            store_sizes: body.results.iter().map(size).collect(),
+            widest,
+            operations,
+            order: folding.map_or(FoldOrder::Serial, |folding| folding.order),
+            folded_axes: folding.map_or(0, |folding| folding.axes),
+        }
+    }
+}

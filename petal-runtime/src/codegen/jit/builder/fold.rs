@@ -1,0 +1,209 @@
+//! Reductions: accumulators in registers, inside all other loops.
+//!
+//! Which elements meet in which accumulator follows from the body and the folded extents alone,
+//! and every width does the same arithmetic, so bounds and strides never change a result's bits.
+
+use super::{
+    Builder, Coordinate, Point, Width, moved_to,
+    tile::{UNROLLED_OPERATIONS, transposed_span},
+};
+use crate::{
+    codegen::jit::{
+        blueprint::{Extent, Varying, operands},
+        machine::{IntOp, Select, Value, Write},
+    },
+    graph::{Fold, Op, Reg},
+    lower::{Body, Folding, Step},
+};
+
+/// The factors of a result that is a float product and is summed.
+fn summed_factors(body: &Body, store: usize) -> Option<[Reg; 2]> {
+    let step = &body.steps[body.results[store].index()];
+    let is_sum = body.folding.as_ref()?.folds[store] == Fold::Sum;
+    match &step.instr {
+        Step::Apply(Op::Mul, factors) if is_sum && step.prim.is_float() => {
+            Some([factors[0], factors[1]])
+        }
+        _ => None,
+    }
+}
+
+/// For each step, whether its own value is needed.
+pub fn computed_steps(body: &Body) -> Varying {
+    let mut needed = Varying::from_elem(false, body.steps.len());
+    let roots = body.results.iter().enumerate();
+    let roots = roots.flat_map(|(store, &result)| summed_factors(body, store).unwrap_or([result; 2]));
+    roots.chain(body.fault).for_each(|root| needed[root.index()] = true);
+    for (place, step) in body.steps.iter().enumerate().rev() {
+        if needed[place] {
+            operands(&step.instr).iter().for_each(|operand| needed[operand.index()] = true);
+        }
+    }
+    needed
+}
+
+impl<'a, S: Select> Builder<'a, S> {
+    fn folding(&self) -> &'a Folding {
+        self.plan.body.folding.as_ref().expect("the kernel is a reduction")
+    }
+
+    /// A variable for each store at each of `points` points.
+    fn accumulators(&mut self, points: usize) -> Vec<Value> {
+        let stores = self.plan.body.results.iter().zip(&self.folding().folds);
+        let start = |(&result, fold): (&Reg, &Fold)| {
+            let identity = fold.identity(self.prim(result));
+            let identity = self.constant(self.stored_as(result, 1).prim, identity);
+            self.isa.code().variable(identity)
+        };
+        std::iter::repeat_n(stores, points).flatten().map(start).collect()
+    }
+
+    /// The fold of two values of a store.
+    fn combine(&mut self, store: usize, lanes: usize, a: Value, b: Value) -> Value {
+        let ty = self.stored_as(self.plan.body.results[store], lanes);
+        self.apply(self.folding().folds[store].op(), ty, &[a, b])
+    }
+
+    /// Folds the body's results at each point into its accumulators, less the lanes that an
+    /// earlier vector had: the first `repeated`.
+    fn accumulate(&mut self, points: &[Point], width: Width, totals: &[Value], repeated: Option<Value>) {
+        let mut values = self.evaluate(points, width);
+        let body = &self.plan.body;
+        for (place, &total) in totals.iter().enumerate() {
+            let (point, store) = (place / body.results.len(), place % body.results.len());
+            let ty = self.stored_as(body.results[store], width.lanes);
+            let old = self.isa.code().pin(total);
+            let mut new = match summed_factors(body, store) {
+                Some(factors) => {
+                    let [a, b] = factors.map(|factor| self.stored_value(&mut values, factor, point));
+                    self.apply(Op::MulAdd, ty, &[a, b, old])
+                }
+                None => {
+                    let value = self.stored_value(&mut values, body.results[store], point);
+                    self.combine(store, width.lanes, old, value)
+                }
+            };
+            if let Some(repeated) = repeated {
+                let mask = self.first_lanes(ty.of(super::cast::signed(ty.size())), repeated);
+                new = self.isa.select(ty, mask, old, new);
+            }
+            self.isa.code().assign(total, new);
+        }
+    }
+
+    /// Writes the folded loops from `level` up to `end`. The code so far has `copies` of the body.
+    fn folded_loops(
+        &mut self,
+        (level, end): (usize, usize),
+        points: &[Point],
+        copies: usize,
+        body: &mut dyn FnMut(&mut Self, &[Point]),
+    ) {
+        if level == end {
+            return body(self, points);
+        }
+        let wanted = match self.plan.loops[level].extent {
+            Extent::Exactly(len) => len.into(),
+            _ => transposed_span(self.plan, level).unwrap_or(1),
+        };
+        // Inner loops have the first claim to be unrolled.
+        let inner = self.plan.loops[level + 1..end].iter().map(|inner| match inner.extent {
+            Extent::Exactly(len) => len.into(),
+            _ => 1,
+        });
+        let operations = inner.fold(wanted * copies * (self.tile.operations + 2), usize::saturating_mul);
+        let span = if operations <= UNROLLED_OPERATIONS { wanted } else { 1 };
+        self.for_each(level, span, &mut |this, coordinate| {
+            for offset in 0..coordinate.span {
+                let points = moved_to(points, level, Coordinate { offset, ..coordinate });
+                this.folded_loops((level + 1, end), &points, copies * coordinate.span, body);
+            }
+        });
+    }
+
+    /// Stores the finished value of each store at each point.
+    fn store_totals(&mut self, points: &[Point], width: Width, mut totals: Vec<Value>, write: Write) {
+        let (stores, folding) = (self.plan.stores.len(), self.folding());
+        for (place, total) in totals.iter_mut().enumerate().filter(|_| folding.accumulate) {
+            let (point, store) = (&points[place / stores], place % stores);
+            let ty = self.stored_as(self.plan.body.results[store], width.lanes);
+            let held = self.load(self.plan.stores[store], point, ty, width.mask, None);
+            *total = self.combine(store, width.lanes, held, *total);
+        }
+        self.store_results(points, width.lanes, &totals, write);
+    }
+
+    /// Folds the elements of each lane of some points one by one.
+    pub(super) fn fold_serially(&mut self, points: &[Point], width: Width, write: Write) {
+        let totals = self.accumulators(points.len());
+        let levels = (self.plan.folded, self.plan.loops.len());
+        self.folded_loops(levels, points, points.len(), &mut |this, points| {
+            this.accumulate(points, width, &totals, None);
+        });
+        let totals = totals.iter().map(|&total| self.isa.code().pin(total)).collect();
+        self.store_totals(points, width, totals, write);
+    }
+
+    /// Folds the elements of each of some points in vectors, and then the lanes of those.
+    pub(super) fn fold_lanes(&mut self, rows: &[Point]) {
+        let (vectors, stores) = (self.tile.vectors, self.plan.stores.len());
+        let totals = self.accumulators(rows.len() * vectors);
+        let levels = (self.plan.folded, self.plan.vector);
+        self.folded_loops(levels, rows, UNROLLED_OPERATIONS, &mut |this, rows| {
+            this.fold_row(rows, &totals);
+        });
+        let mut results = Vec::with_capacity(rows.len() * stores);
+        for place in 0..rows.len() * stores {
+            let (row, store) = (place / stores, place % stores);
+            let parts = (0..vectors).map(|vector| totals[(row * vectors + vector) * stores + store]);
+            let parts = parts.map(|part| self.isa.code().pin(part)).collect();
+            results.push(self.fold_across(store, parts));
+        }
+        self.store_totals(rows, Width::ONE, results, Write::Whole);
+    }
+
+    /// Goes along the vector loop of a fold of lanes, which has at least one vector.
+    fn fold_row(&mut self, rows: &[Point], totals: &[Value]) {
+        let (vectors, stores, width) = (self.tile.vectors, self.plan.stores.len(), self.whole());
+        let of_vector = |vector: usize| -> Vec<Value> {
+            totals.chunks(stores).skip(vector).step_by(vectors).flatten().copied().collect()
+        };
+        let counter = self.counter(self.plan.vector);
+        if vectors > 1 {
+            self.while_left(counter, vectors * width.lanes, vectors * width.lanes, |this, at| {
+                this.accumulate(&this.vectors_at(rows, at, vectors), width, totals, None);
+            });
+        }
+        self.while_left(counter, width.lanes, width.lanes, |this, at| {
+            this.accumulate(&this.vectors_at(rows, at, 1), width, &of_vector(0), None);
+        });
+        if width.lanes == 1 {
+            return;
+        }
+        let test = self.has_left(counter.variable, counter, 1);
+        self.when(test, |this| {
+            let end = this.isa.code().pin(counter.end);
+            let last = this.int_by(IntOp::Add, end, -(width.lanes as i64));
+            let back = this.int_by(IntOp::Mul, end, -1);
+            let repeated = this.int_by(IntOp::And, back, width.lanes as i64 - 1);
+            let points = this.vectors_at(rows, last, 1);
+            this.accumulate(&points, width, &of_vector(vectors - 1), Some(repeated));
+        });
+    }
+
+    /// Folds vectors, and then their lanes, by halves. The result is in the first lane.
+    fn fold_across(&mut self, store: usize, mut parts: Vec<Value>) -> Value {
+        let mut ty = self.stored_as(self.plan.body.results[store], self.plan.lanes);
+        while parts.len() > 1 {
+            let pairs = parts.chunks(2);
+            parts = pairs.map(|pair| self.combine(store, ty.count, pair[0], pair[1])).collect();
+        }
+        let mut total = parts[0];
+        while ty.count > 1 {
+            let upper = self.isa.upper_half(ty, total);
+            ty.count /= 2;
+            total = self.combine(store, ty.count, total, upper);
+        }
+        total
+    }
+}

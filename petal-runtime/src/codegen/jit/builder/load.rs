@@ -1,0 +1,139 @@
+//! Loads a vector by the best way that its stride allows.
+//!
+//! No load reaches before the lowest element that it is for, or past the highest.
+
+use smallvec::SmallVec;
+
+use super::{Builder, Point, cast::unsigned, tile::block_span};
+use crate::codegen::jit::{
+    blueprint::{Site, Stride},
+    machine::{Address, BLOCK, Lanes, Pick, Select, Value},
+};
+
+impl<S: Select> Builder<'_, S> {
+    /// The elements of a site at a point, `extra` bytes further on. Only a contiguous site may have
+    /// a mask.
+    pub(super) fn load(
+        &mut self,
+        site: Site,
+        point: &Point,
+        ty: Lanes,
+        mask: Option<Value>,
+        extra: Option<Value>,
+    ) -> Value {
+        let step = match self.plan.stride(site, self.plan.vector) {
+            _ if ty.count == 1 => Some(0),
+            Stride::Known(stride) => Some(i32::from(stride) / ty.size() as i32),
+            Stride::Far(_) => None,
+        };
+        if let Some(step) = step.filter(|&step| step == 0 || step == 1 || can_shuffle(ty)) {
+            let address = self.address(site, point, extra);
+            return match step {
+                0 => self.isa.load_splat(ty, address),
+                1 if mask.is_some() => self.isa.load(ty, address, mask),
+                1 => self.load_contiguous(ty, address),
+                _ => self.load_stepping(ty, address, step),
+            };
+        }
+        let transposed = extra.is_none().then(|| self.load_transposed(site, point, ty)).flatten();
+        transposed.unwrap_or_else(|| {
+            let addresses = self.lane_addresses(site, point, ty.count, extra);
+            self.load_lanes(ty, &mut |_, lane| addresses[lane])
+        })
+    }
+
+    /// The elements that are `offsets` from those of a site.
+    pub(super) fn gather(&mut self, site: Site, point: &Point, ty: Lanes, offsets: Value) -> Value {
+        let addresses = self.lane_addresses(site, point, ty.count, None);
+        let words = ty.of(unsigned(8));
+        self.load_lanes(ty, &mut |this, lane| {
+            let (block, place) = this.block_of_lane(words, offsets, lane);
+            let offset = this.isa.int_of_lane(block, place);
+            Address { index: Some((offset, 1)), ..this.without_index(addresses[lane]) }
+        })
+    }
+
+    /// The block that holds a lane, and the lane's place in it.
+    pub(super) fn block_of_lane(&mut self, ty: Lanes, vector: Value, lane: usize) -> (Value, usize) {
+        let per_block = BLOCK / ty.size();
+        let block = match lane / per_block {
+            0 => vector,
+            place => self.isa.block(ty, vector, place),
+        };
+        (block, lane % per_block)
+    }
+
+    fn load_contiguous(&mut self, ty: Lanes, address: Address) -> Value {
+        match ty.bytes() {
+            BLOCK.. => self.isa.load(ty, address, None),
+            bytes => self.isa.load_splat(Lanes { prim: unsigned(bytes), count: 1 }, address),
+        }
+    }
+
+    /// Loads all that the lanes span, and picks every `step`th element.
+    fn load_stepping(&mut self, ty: Lanes, first: Address, step: i32) -> Value {
+        let count = ty.count as i32;
+        let lowest = (step * (count - 1)).min(0);
+        let last_start = (step.abs() - 1) * (count - 1);
+        let start = |source: i32| (source * count).min(last_start);
+        let sources = (0..step.abs()).map(|source| {
+            self.load_contiguous(ty, first.plus((lowest + start(source)) * ty.size() as i32))
+        });
+        let sources: SmallVec<[Value; 4]> = sources.collect();
+        let picks = (0..count).map(|lane| {
+            let (element, source) = (lane * step - lowest, (lane * step - lowest) / count);
+            Some(Pick { source: source as usize, lane: (element - start(source)) as usize })
+        });
+        self.isa.shuffle(ty, &sources, &picks.collect::<SmallVec<[_; 16]>>())
+    }
+
+    /// A vector made of its blocks.
+    fn join_blocks(&mut self, ty: Lanes, block: &mut dyn FnMut(&mut Self, usize) -> Value) -> Value {
+        let first = block(self, 0);
+        (1..ty.bytes() / BLOCK).fold(first, |vector, place| {
+            let block = block(self, place);
+            self.isa.with_block(ty, vector, place, block)
+        })
+    }
+
+    fn load_lanes(&mut self, ty: Lanes, address: &mut dyn FnMut(&mut Self, usize) -> Address) -> Value {
+        let per_block = ty.count.min(BLOCK / ty.size());
+        self.join_blocks(ty, &mut |this, place| {
+            let first = address(this, place * per_block);
+            let first = this.isa.load_splat(Lanes { count: 1, ..ty }, first);
+            (1..per_block).fold(first, |block, lane| {
+                let address = address(this, place * per_block + lane);
+                this.isa.load_lane(ty.prim, block, lane, address)
+            })
+        })
+    }
+
+    /// If the site is contiguous along a level on which the point has enough neighbours, loads
+    /// square blocks for all of them and transposes those. The neighbours find the work done.
+    fn load_transposed(&mut self, site: Site, point: &Point, ty: Lanes) -> Option<Value> {
+        let (level, side) = (0..point.len()).find_map(|level| {
+            let side = block_span(self.plan, site, ty.size(), level)?;
+            (point[level].offset / side < point[level].span / side).then_some((level, side))
+        })?;
+        let place = point[level].offset % side;
+        let mut corner = point.clone();
+        corner[level].offset -= place;
+        let addresses = self.lane_addresses(site, &corner, ty.count, None);
+        let vectors = (0..side).map(|lane| {
+            self.join_blocks(ty, &mut |this, block| {
+                this.load_contiguous(Lanes { count: side, ..ty }, addresses[block * side + lane])
+            })
+        });
+        let mut vectors: SmallVec<[Value; 4]> = vectors.collect();
+        for _ in 0..side.ilog2() {
+            let (low, high) = vectors.split_at(side / 2);
+            vectors = low.iter().zip(high).flat_map(|(&a, &b)| self.isa.zip(ty, a, b)).collect();
+        }
+        Some(vectors[place])
+    }
+}
+
+/// Whether an instruction set can shuffle vectors of a type.
+pub fn can_shuffle(ty: Lanes) -> bool {
+    ty.size() >= 4 || ty.bytes() <= BLOCK
+}

@@ -1,0 +1,166 @@
+//! The loops that are not folded: the outer ones, and the sweep along a row with its tail.
+
+use super::{Builder, Coordinate, Point, Width, control::Counter, moved_to, spread, tile::Tail};
+use crate::{
+    array::Prim,
+    codegen::jit::{
+        blueprint::Extent,
+        machine::{Condition, IntOp, Lanes, Select, Value, Write},
+    },
+    graph::Op,
+};
+
+/// The vectors in a row from which aligning its stores pays for one more.
+const ALIGNED_VECTORS: usize = 12;
+
+impl<S: Select> Builder<'_, S> {
+    /// Writes the loops from `level` inwards.
+    pub(super) fn outer_loops(&mut self, level: usize, at: &Point) {
+        let at = std::slice::from_ref(at);
+        let Some(row) = self.plan.row() else { return self.rows(at) };
+        let span = if level == row { self.tile.rows } else { 1 };
+        self.for_each(level, span, &mut |this, coordinate| {
+            let points = spread(&moved_to(at, level, coordinate), level, coordinate.span, 1);
+            match level == row {
+                true => this.rows(&points),
+                false => this.outer_loops(level + 1, &points[0]),
+            }
+        });
+    }
+
+    fn rows(&mut self, rows: &[Point]) {
+        match self.plan.loops[self.plan.vector].extent {
+            _ if self.plan.folds_lanes() => self.fold_lanes(rows),
+            Extent::Exactly(len) if usize::from(len) == self.plan.lanes => {
+                self.tile(rows, self.whole(), Write::Whole);
+            }
+            _ => self.sweep(rows),
+        }
+    }
+
+    /// Goes along the vector loop, in several rows at once.
+    fn sweep(&mut self, rows: &[Point]) {
+        let counter = self.counter(self.plan.vector);
+        let (lanes, tile) = (self.plan.lanes, self.tile);
+        if tile.aligns {
+            self.align(rows, counter);
+        }
+        if tile.streams {
+            let misaligned = self.misalignment(rows, counter.variable, self.plan.stores.len());
+            let zero = self.isa.code().int(0);
+            self.when((misaligned, Condition::Equal, zero), |this| {
+                this.whole_vectors(rows, counter, tile.vectors, Write::Streaming);
+            });
+        } else if tile.vectors > 1 {
+            self.whole_vectors(rows, counter, tile.vectors, Write::Whole);
+        }
+        let is_bounded = matches!(self.plan.loops[self.plan.vector].extent, Extent::Bounded { .. });
+        match tile.tail {
+            Tail::Masked => {
+                self.whole_vectors(rows, counter, 1, Write::Whole);
+                let test = self.has_left(counter.variable, counter, 1);
+                return self.when(test, |this| this.masked_vector(rows, counter));
+            }
+            Tail::Overlapping if is_bounded => {
+                let test = self.has_left(counter.start, counter, lanes);
+                self.when(test, |this| this.overlapping_vectors(rows, counter));
+            }
+            Tail::Overlapping => return self.overlapping_vectors(rows, counter),
+            Tail::Single if lanes > 1 => self.whole_vectors(rows, counter, 1, Write::Whole),
+            Tail::Single => {}
+        }
+        self.while_left(counter, 1, 1, |this, at| {
+            this.tile(&this.vectors_at(rows, at, 1), Width::ONE, Write::Whole);
+        });
+    }
+
+    /// The points of `count` vectors in each row, from the iteration `at`.
+    pub(super) fn vectors_at(&self, rows: &[Point], at: Value, count: usize) -> Vec<Point> {
+        let coordinate = Coordinate { counter: Some(at), offset: 0, span: 1 };
+        spread(&moved_to(rows, self.plan.vector, coordinate), self.plan.vector, count, self.plan.lanes)
+    }
+
+    fn whole_vectors(&mut self, rows: &[Point], counter: Counter, count: usize, write: Write) {
+        let span = count * self.plan.lanes;
+        self.while_left(counter, span, span, |this, at| {
+            this.tile(&this.vectors_at(rows, at, count), this.whole(), write);
+        });
+    }
+
+    /// Finishes a row that has at least one vector.
+    fn overlapping_vectors(&mut self, rows: &[Point], counter: Counter) {
+        let last = self.int_by(IntOp::Add, counter.end, -(self.plan.lanes as i64));
+        self.while_left(counter, 1, self.plan.lanes, |this, at| {
+            let at = this.isa.int(IntOp::Min, at, last);
+            this.tile(&this.vectors_at(rows, at, 1), this.whole(), Write::Whole);
+        });
+    }
+
+    /// Finishes a row that has less than a vector left.
+    fn masked_vector(&mut self, rows: &[Point], counter: Counter) {
+        let at = self.isa.code().pin(counter.variable);
+        let back = self.int_by(IntOp::Mul, at, -1);
+        let left = self.isa.int(IntOp::Add, back, counter.end);
+        let mask = self.first_lanes(Lanes { prim: Prim::I8, count: self.plan.lanes }, left);
+        let width = Width { mask: Some(mask), ..self.whole() };
+        self.tile(&self.vectors_at(rows, at, 1), width, Write::Masked(mask));
+    }
+
+    /// The mask of the first `count` lanes of a signed integer type.
+    pub(super) fn first_lanes(&mut self, ty: Lanes, count: Value) -> Value {
+        let count = self.isa.vector_of_int(count);
+        let count = self.isa.splat(ty, count);
+        let lanes = self.isa.code().table(ty.register_bytes(), ty.size(), |lane| lane as i64);
+        self.compare(Op::Lt, ty, lanes, count)
+    }
+
+    /// An integer that is 0 if the first `stores` stores are aligned at the iteration `at`.
+    fn misalignment(&mut self, rows: &[Point], at: Value, stores: usize) -> Value {
+        let at = self.isa.code().pin(at);
+        let point = &self.vectors_at(rows, at, 1)[0];
+        let mut any = None;
+        for (&site, &result) in self.plan.stores.iter().zip(&self.plan.body.results).take(stores) {
+            let address = self.address(site, point, None);
+            let address = self.int_of(address);
+            let bytes = self.stored_as(result, self.plan.lanes).bytes();
+            let excess = self.int_by(IntOp::And, address, bytes as i64 - 1);
+            any = Some(any.map_or(excess, |any| self.isa.int(IntOp::Or, any, excess)));
+        }
+        any.expect("a kernel that aligns has a store")
+    }
+
+    /// In a long row, does the first vector and moves on to where the first store is aligned.
+    fn align(&mut self, rows: &[Point], counter: Counter) {
+        let is_long = self.has_left(counter.start, counter, ALIGNED_VECTORS * self.plan.lanes);
+        self.when(is_long, |this| {
+            let excess = this.misalignment(rows, counter.start, 1);
+            let zero = this.isa.code().int(0);
+            this.when((excess, Condition::NotEqual, zero), |this| {
+                let at = this.isa.code().pin(counter.start);
+                this.tile(&this.vectors_at(rows, at, 1), this.whole(), Write::Whole);
+                let size = this.prim(this.plan.body.results[0]).size();
+                let excess = this.isa.code().pin(excess);
+                let lanes = this.int_by(IntOp::Shr, excess, size.ilog2().into());
+                let back = this.int_by(IntOp::Mul, lanes, -1);
+                let skipped = this.int_by(IntOp::Add, back, this.plan.lanes as i64);
+                let next = this.isa.int(IntOp::Add, skipped, at);
+                this.isa.code().assign(counter.variable, next);
+            });
+        });
+    }
+
+    /// Computes and stores the results at some points.
+    fn tile(&mut self, points: &[Point], width: Width, write: Write) {
+        if self.plan.body.folding.is_some() {
+            return self.fold_serially(points, width, write);
+        }
+        let mut values = self.evaluate(points, width);
+        let mut results = Vec::with_capacity(points.len() * self.plan.stores.len());
+        for point in 0..points.len() {
+            for &result in &self.plan.body.results {
+                results.push(self.stored_value(&mut values, result, point));
+            }
+        }
+        self.store_results(points, width.lanes, &results, write);
+    }
+}

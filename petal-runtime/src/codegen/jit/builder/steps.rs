@@ -1,0 +1,240 @@
+//! Evaluates a body at the points of a tile.
+//!
+//! Each step is done at all points before the next, so that independent chains interleave. A step
+//! that is the same in every lane is computed in one, and spread only when a vector needs it.
+
+use smallvec::SmallVec;
+
+use super::{Builder, Point, Width, cast::signed};
+use crate::{
+    array::Prim,
+    codegen::jit::{
+        blueprint::ScalarSlot,
+        machine::{Address, Condition, IntOp, Lanes, Select, Value},
+    },
+    codegen::Tables,
+    graph::{Op, Reg, op::Library},
+    lower::Step,
+};
+
+/// The value of a step. For a `bool` it is a mask, made for lanes of the size of `ty`.
+#[derive(Clone, Copy)]
+struct Held {
+    value: Value,
+    ty: Lanes,
+}
+
+/// The values of the steps at each point of a tile. Leaves are filled in when they are first read.
+pub struct Values<'p> {
+    points: &'p [Point],
+    width: Width,
+    held: Vec<Option<Held>>,
+}
+
+impl<S: Select> Builder<'_, S> {
+    /// Computes the steps at some points, and notes their faults.
+    pub(super) fn evaluate<'p>(&mut self, points: &'p [Point], width: Width) -> Values<'p> {
+        let body = &self.plan.body;
+        let mut values = Values { points, width, held: vec![None; body.steps.len() * points.len()] };
+        for (place, step) in body.steps.iter().enumerate() {
+            if self.computed[place] && matches!(step.instr, Step::Apply(..) | Step::Gather { .. }) {
+                (0..points.len()).for_each(|point| _ = self.held(&mut values, Reg(place as u32), point));
+            }
+        }
+        if let Some((step, flag)) = body.fault.zip(self.fault) {
+            for point in 0..points.len() {
+                let mask = self.held(&mut values, step, point);
+                let (old, any) = (self.isa.code().pin(flag), self.isa.any(mask.ty, mask.value));
+                let new = self.isa.int(IntOp::Or, old, any);
+                self.isa.code().assign(flag, new);
+            }
+        }
+        values
+    }
+
+    /// The value of a step in all lanes, as it is stored.
+    pub(super) fn stored_value(&mut self, values: &mut Values, step: Reg, point: usize) -> Value {
+        let lanes = values.width.lanes;
+        let held = self.operand(values, step, point, lanes);
+        match self.prim(step) {
+            Prim::Bool => self.number_of_mask(held, held.ty.of(Prim::U8), 1),
+            _ => held.value,
+        }
+    }
+
+    /// Recurses only from an operation to a leaf, since operations are evaluated in order.
+    fn held(&mut self, values: &mut Values, step: Reg, point: usize) -> Held {
+        let place = step.index() * values.points.len() + point;
+        if let Some(held) = values.held[place] {
+            return held;
+        }
+        let lanes = if self.varies[step.index()] { values.width.lanes } else { 1 };
+        let held = match &self.plan.body.steps[step.index()].instr {
+            Step::Apply(op, operands) => {
+                let held = operands.iter().map(|&operand| self.operand(values, operand, point, lanes));
+                let held: SmallVec<[Held; 3]> = held.collect();
+                let last = self.prim(operands[operands.len() - 1]);
+                self.operation(*op, last, self.prim(step), &held)
+            }
+            _ => {
+                let held = self.leaf(values, step, point);
+                match self.prim(step) {
+                    Prim::Bool => self.mask_of_number(held),
+                    _ => held,
+                }
+            }
+        };
+        values.held[place] = Some(held);
+        held
+    }
+
+    /// The value of a step in exactly `count` lanes.
+    fn operand(&mut self, values: &mut Values, step: Reg, point: usize, count: usize) -> Held {
+        let held = self.held(values, step, point);
+        let ty = Lanes { count, ..held.ty };
+        if held.ty.count >= count {
+            return Held { ty, ..held };
+        }
+        if self.prim(step) != Prim::Bool {
+            return Held { value: self.isa.splat(ty, held.value), ty };
+        }
+        let byte = self.number_of_mask(held, held.ty.of(Prim::U8), 1);
+        let ty = ty.of(Prim::U8);
+        let value = self.isa.splat(ty, byte);
+        self.mask_of_number(Held { value, ty })
+    }
+
+    fn leaf(&mut self, values: &mut Values, step: Reg, point: usize) -> Held {
+        let (at, width) = (&values.points[point], values.width);
+        let varies = self.varies[step.index()];
+        let mut ty = self.stored_as(step, width.lanes);
+        if !varies {
+            ty = self.widest(ty.prim);
+        }
+        let value = match self.plan.body.steps[step.index()].instr {
+            Step::Const(bits) => self.constant(ty.prim, bits),
+            Step::Scalar(scalar) => {
+                let address = self.scalar_address(self.plan.scalars[scalar as usize]);
+                self.isa.load_splat(ty, address)
+            }
+            Step::Index(index) => self.index(self.plan.indices[index as usize], at, ty),
+            Step::Load(load) => self.load(self.plan.loads[load as usize], at, ty, width.mask, None),
+            Step::Gather { load, offset } => {
+                let (site, offsets) = (self.plan.loads[load as usize], self.held(values, offset, point));
+                if self.varies[offset.index()] && width.lanes > 1 {
+                    self.gather(site, at, ty, offsets.value)
+                } else {
+                    let offset = self.isa.int_of_lane(offsets.value, 0);
+                    self.load(site, at, ty, width.mask, Some(offset))
+                }
+            }
+            Step::Apply(..) => unreachable!("an operation is no leaf"),
+        };
+        Held { value, ty }
+    }
+
+    fn scalar_address(&mut self, scalar: ScalarSlot) -> Address {
+        match scalar {
+            ScalarSlot::Frame(slot) => Address::new(Value::FRAME).plus(slot.offset()),
+            ScalarSlot::Table(place) => {
+                let field = std::mem::offset_of!(Tables, scalars) as i32;
+                let base = self.isa.load_int(Address::new(self.tables).plus(field));
+                Address { base, index: Some((self.word(place), 8)), displacement: 0 }
+            }
+        }
+    }
+
+    /// An operation whose last operand has the type `from`.
+    fn operation(&mut self, op: Op, from: Prim, to: Prim, held: &[Held]) -> Held {
+        let last = held[held.len() - 1];
+        let ty = last.ty;
+        let value = match op {
+            _ if from == Prim::Bool => return self.boolean_operation(op, to, held),
+            Op::Cast if to == Prim::Bool => return self.mask_of_number(last),
+            Op::Cast => self.cast(ty, to, last.value),
+            Op::Bitcast => last.value,
+            Op::Eq | Op::Ne | Op::Lt | Op::Le => {
+                return Held { value: self.compare(op, ty, held[0].value, last.value), ty };
+            }
+            Op::Select => {
+                let mask = self.resized(held[0], ty);
+                self.isa.select(ty, mask, held[1].value, last.value)
+            }
+            Op::Patch(function) => self.patch(function, held),
+            _ => {
+                let operands: SmallVec<[Value; 3]> = held.iter().map(|held| held.value).collect();
+                self.apply(op, ty, &operands)
+            }
+        };
+        Held { value, ty: ty.of(to) }
+    }
+
+    fn boolean_operation(&mut self, op: Op, to: Prim, held: &[Held]) -> Held {
+        let ty = held.iter().map(|held| held.ty).max_by_key(|ty| ty.size()).expect("an operand");
+        let value = match op {
+            Op::Cast | Op::Bitcast if to == Prim::Bool => held[0].value,
+            Op::Cast | Op::Bitcast => {
+                let one = super::cast::bits_of(to, 1.0);
+                return Held { value: self.number_of_mask(held[0], ty.of(to), one), ty: ty.of(to) };
+            }
+            Op::Not => self.not(ty, held[0].value),
+            Op::And | Op::Or | Op::Xor => {
+                let [a, b] = [held[0], held[1]].map(|held| self.resized(held, ty));
+                self.isa.combine_masks(op, ty, a, b)
+            }
+            Op::Select => {
+                let [test, a, b] = [held[0], held[1], held[2]].map(|held| self.resized(held, ty));
+                let differ = self.isa.combine_masks(Op::Xor, ty, a, b);
+                let flips = self.isa.combine_masks(Op::And, ty, test, differ);
+                self.isa.combine_masks(Op::Xor, ty, flips, b)
+            }
+            _ => {
+                let ty = ty.of(Prim::U8);
+                let bytes = held.iter().map(|&held| Held { value: self.number_of_mask(held, ty, 1), ty });
+                let bytes: SmallVec<[Held; 3]> = bytes.collect();
+                let result = self.operation(op, Prim::U8, Prim::U8, &bytes);
+                return match op {
+                    Op::Eq | Op::Ne | Op::Lt | Op::Le => result,
+                    _ => self.mask_of_number(result),
+                };
+            }
+        };
+        Held { value, ty }
+    }
+
+    /// A mask as one for lanes of the size of `ty`.
+    fn resized(&mut self, mask: Held, ty: Lanes) -> Value {
+        match self.isa.machine().has_masks() {
+            true => mask.value,
+            false => self.cast(ty.of(signed(mask.ty.size())), signed(ty.size()), mask.value),
+        }
+    }
+
+    /// `bits` in the lanes of a mask, and 0 in the others.
+    fn number_of_mask(&mut self, mask: Held, ty: Lanes, bits: u64) -> Value {
+        let mask = self.resized(mask, ty);
+        let [set, clear] = [bits, 0].map(|bits| self.constant(ty.prim, bits));
+        self.isa.select(ty, mask, set, clear)
+    }
+
+    fn mask_of_number(&mut self, Held { value, ty }: Held) -> Held {
+        let zero = self.constant(ty.prim, 0);
+        Held { value: self.compare(Op::Ne, ty, value, zero), ty }
+    }
+
+    /// Calls the function, on all lanes, only if one of them wants it.
+    fn patch(&mut self, function: Library, held: &[Held]) -> Value {
+        let (test, argument, usual) = (held[0], held[1], held[2]);
+        let result = self.isa.code().variable(usual.value);
+        let (any, zero) = (self.isa.any(test.ty, test.value), self.isa.code().int(0));
+        self.when((any, Condition::NotEqual, zero), |this| {
+            let [mask, argument, usual] = [test.value, argument.value, result].map(|value| this.isa.code().pin(value));
+            let ty = held[2].ty;
+            let called = this.apply(Op::Library(function), ty, &[argument]);
+            let mask = this.resized(Held { value: mask, ..test }, ty);
+            let patched = this.isa.select(ty, mask, called, usual);
+            this.isa.code().assign(result, patched);
+        });
+        self.isa.code().pin(result)
+    }
+}

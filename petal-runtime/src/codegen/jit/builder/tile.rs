@@ -1,0 +1,197 @@
+//! Chooses how much one trip of the innermost loop does, from the body's size and the registers.
+
+use crate::{
+    codegen::{
+        StoreMode,
+        jit::{
+            blueprint::{Blueprint, Extent, Site, Stride, operands},
+            machine::{BLOCK, Machine},
+        },
+    },
+    lower::{Body, Step},
+};
+
+/// How a row ends when it is not a whole number of vectors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tail {
+    /// With a partial vector.
+    Masked,
+    /// With a vector that ends at the row's end, and so does some iterations again.
+    Overlapping,
+    /// One iteration at a time.
+    Single,
+}
+
+/// The shape of the work in one trip.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    /// Iterations of the row loop.
+    pub rows: usize,
+    /// Vectors along the vector loop. In a fold of lanes, each has its accumulators.
+    pub vectors: usize,
+    /// The operations in one copy of the body.
+    pub operations: usize,
+    pub tail: Tail,
+    /// Whether long rows start with a vector that brings the first store into alignment.
+    pub aligns: bool,
+    /// Whether aligned stores bypass the cache.
+    pub streams: bool,
+}
+
+/// The most operations that unrolling should put in one trip.
+pub const UNROLLED_OPERATIONS: usize = 320;
+
+/// What a body asks of the machine.
+struct Demand {
+    operations: usize,
+    /// The most computed values that are live at once.
+    registers: usize,
+}
+
+impl Demand {
+    fn new(body: &Body, counts: impl Fn(usize) -> bool) -> Self {
+        let mut live = vec![false; body.steps.len()];
+        let counts = |step: usize| counts(step) && !operands(&body.steps[step].instr).is_empty();
+        let (mut now, mut demand) = (0, Self { operations: 0, registers: 0 });
+        let mut read = |live: &mut [bool], now: &mut usize, step: usize| {
+            if counts(step) && !std::mem::replace(&mut live[step], true) {
+                *now += 1;
+                demand.registers = demand.registers.max(*now);
+            }
+        };
+        body.results.iter().for_each(|result| read(&mut live, &mut now, result.index()));
+        for (place, step) in body.steps.iter().enumerate().rev() {
+            now -= usize::from(live[place]);
+            for operand in operands(&step.instr) {
+                read(&mut live, &mut now, operand.index());
+            }
+        }
+        demand.operations = (0..body.steps.len()).filter(|&step| counts(step)).count();
+        demand
+    }
+}
+
+fn power_of_two_within(count: usize) -> usize {
+    1 << count.max(1).ilog2()
+}
+
+/// Each load that is not a gather, and each store, with the size of its elements.
+fn accesses(plan: &Blueprint) -> impl Iterator<Item = (Site, usize)> {
+    let loads = plan.body.steps.iter().filter_map(|step| match step.instr {
+        Step::Load(load) => Some((plan.loads[load as usize], step.prim.size())),
+        _ => None,
+    });
+    loads.chain(stores(plan))
+}
+
+fn stores(plan: &Blueprint) -> impl Iterator<Item = (Site, usize)> {
+    let sizes = plan.body.results.iter().map(|result| plan.body.steps[result.index()].prim.size());
+    plan.stores.iter().copied().zip(sizes)
+}
+
+/// If some load is best read in blocks that are transposed between `level` and the vector loop,
+/// the iterations of `level` in a block.
+pub fn transposed_span(plan: &Blueprint, level: usize) -> Option<usize> {
+    let spans = accesses(plan).filter_map(|(site, size)| block_span(plan, site, size, level));
+    spans.max()
+}
+
+/// The iterations of `level` in a block of a site, if blocks of it can be transposed.
+pub fn block_span(plan: &Blueprint, site: Site, size: usize, level: usize) -> Option<usize> {
+    let transposes = matches!(plan.stride(site, plan.vector), Stride::Far(_))
+        && plan.stride(site, level) == Stride::Known(size as i8)
+        && size >= 4
+        && plan.lanes * size >= BLOCK;
+    transposes.then_some(BLOCK / size)
+}
+
+impl Tile {
+    pub fn new(plan: &Blueprint, varies: &[bool], computed: &[bool], machine: &Machine) -> Self {
+        // The accumulators of a fold of lanes fix its bits, so strides have no say in them.
+        let counts = |step: usize| computed[step] && (varies[step] || plan.folds_lanes());
+        let demand = Demand::new(&plan.body, counts);
+        let (rows, vectors) = match plan.folded < plan.loops.len() {
+            true => fold_shape(plan, &demand, machine),
+            false => map_shape(plan, &demand, machine),
+        };
+        let is_unit = |(site, size): (Site, usize)| {
+            plan.stride(site, plan.vector) == Stride::Known(size as i8)
+        };
+        let is_still = |site| plan.stride(site, plan.vector) == Stride::Known(0);
+        let gathers = || {
+            let mut steps = plan.body.steps.iter().zip(varies);
+            steps.any(|(step, &varies)| varies && matches!(step.instr, Step::Gather { .. }))
+        };
+        let masks = machine.has_masks()
+            && plan.body.fault.is_none()
+            && accesses(plan).all(|access| is_unit(access) || is_still(access.0))
+            && stores(plan).all(is_unit)
+            && !gathers();
+        let accumulates = plan.body.folding.as_ref().is_some_and(|folding| folding.accumulate);
+        let repeats = plan.mode != StoreMode::InPlace && !accumulates;
+        let tail = match (masks, repeats) {
+            _ if plan.lanes == 1 => Tail::Single,
+            (true, _) => Tail::Masked,
+            (false, true) => Tail::Overlapping,
+            (false, false) => Tail::Single,
+        };
+        let fills = |store: (Site, usize)| is_unit(store) && store.1 * plan.lanes >= BLOCK;
+        let can_align = repeats
+            && plan.body.folding.is_none()
+            && plan.loops[plan.vector].reach > 1
+            && stores(plan).next().is_some_and(fills);
+        let streams = can_align && plan.mode == StoreMode::Streaming && stores(plan).all(fills) && rows == 1;
+        let aligns = streams || (can_align && demand.operations <= 24);
+        Self { rows, vectors, operations: demand.operations, tail, aligns, streams }
+    }
+}
+
+/// The rows that every tile should have: all of a very short loop, or a block to transpose.
+fn natural_rows(plan: &Blueprint, demand: &Demand) -> Option<usize> {
+    let row = plan.row()?;
+    let rows = match plan.loops[row].extent {
+        Extent::Exactly(len) => len.into(),
+        _ => transposed_span(plan, row).filter(|&span| span <= plan.loops[row].reach.into())?,
+    };
+    (rows * demand.operations <= UNROLLED_OPERATIONS).then_some(rows)
+}
+
+fn map_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, usize) {
+    if let Some(rows) = natural_rows(plan, demand) {
+        return (rows, 1);
+    }
+    let scatters = |(site, _)| matches!(plan.stride(site, plan.vector), Stride::Far(_));
+    if accesses(plan).any(scatters) {
+        return (1, 1);
+    }
+    let fits = (machine.vectors() - 2) / demand.registers.max(1);
+    let vectors = fits.clamp(2, 4).min(UNROLLED_OPERATIONS / demand.operations.max(1));
+    (1, power_of_two_within(vectors).min(plan.loops[plan.vector].reach.into()))
+}
+
+fn fold_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, usize) {
+    let registers = plan.stores.len() + demand.registers.saturating_sub(1);
+    let fits = (machine.vectors() - 4) / registers.max(1);
+    let points = fits.max(2).min(UNROLLED_OPERATIONS / demand.operations.max(1));
+    let points = power_of_two_within(points);
+    let reach = usize::from(plan.loops[plan.vector].reach);
+    if plan.folds_lanes() {
+        return (1, points.min(4).min(reach));
+    }
+    let Some(row) = plan.row() else { return (1, points.min(reach)) };
+    if let Some(rows) = natural_rows(plan, demand) {
+        return (rows, power_of_two_within(points / rows).min(reach));
+    }
+    // Rows in one trip share the loads that stay put along the row loop.
+    let is_shared = |site: &Site| {
+        plan.stride(*site, row) == Stride::Known(0)
+            && plan.stride(*site, plan.vector) != Stride::Known(0)
+    };
+    let row_reach = usize::from(plan.loops[row].reach);
+    if plan.loads.iter().any(is_shared) {
+        let rows = row_reach.min(points);
+        return (rows, (points / rows).min(reach));
+    }
+    let vectors = points.min(reach);
+    ((points.min(8) / vectors).clamp(1, row_reach), vectors)
+}
