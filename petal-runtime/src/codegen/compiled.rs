@@ -23,19 +23,42 @@ pub fn thread_compilations() -> u64 {
     THREAD_COMPILATIONS.get()
 }
 
+#[cfg(target_arch = "x86_64")]
+pub(super) fn count_compilation() {
+    COMPILATIONS.fetch_add(1, Ordering::Relaxed);
+    THREAD_COMPILATIONS.set(THREAD_COMPILATIONS.get() + 1);
+}
+
 /// A kernel that is ready to run.
-pub struct Compiled(portable::Kernel);
+pub struct Compiled(Engine);
+
+enum Engine {
+    #[cfg(target_arch = "x86_64")]
+    Generated(super::jit::Kernel),
+    Portable(Box<portable::Kernel>),
+}
 
 /// Prepares a nest to run on `target`, or on the portable engine where this machine lacks the
 /// target or refuses executable memory.
-pub fn compile(nest: &Nest, _target: Target) -> Compiled {
-    Compiled(portable::Kernel::new(nest))
+pub fn compile(nest: &Nest, target: Target) -> Compiled {
+    let generated = match target {
+        #[cfg(target_arch = "x86_64")]
+        Target::Avx2 | Target::Avx512 => {
+            super::jit::Kernel::new(nest, target).map(Engine::Generated)
+        }
+        _ => None,
+    };
+    Compiled(generated.unwrap_or_else(|| Engine::Portable(Box::new(portable::Kernel::new(nest)))))
 }
 
 impl Compiled {
     /// What the kernel was compiled to.
     pub fn target(&self) -> Target {
-        Target::Portable
+        match &self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Engine::Generated(kernel) => kernel.target(),
+            Engine::Portable(_) => Target::Portable,
+        }
     }
 
     /// Runs a box of iterations, and tells whether any of them was faulty.
@@ -46,8 +69,15 @@ impl Compiled {
     /// and is all of it where [`super::Axis::part`] is `None`. `tables` has every entry that the
     /// nest names. Within `bounds`, every load's element is readable and every store's element is
     /// writable by this thread alone.
+    #[inline(always)]
     pub unsafe fn run(&self, tables: &Tables, bounds: &[Bounds]) -> bool {
-        // SAFETY: the caller's promises are the ones that the portable engine asks for.
-        unsafe { self.0.run(tables, bounds) }
+        // SAFETY: the caller's promises are the ones that each engine asks for.
+        unsafe {
+            match &self.0 {
+                #[cfg(target_arch = "x86_64")]
+                Engine::Generated(kernel) => kernel.run(tables, bounds),
+                Engine::Portable(kernel) => kernel.run(tables, bounds),
+            }
+        }
     }
 }

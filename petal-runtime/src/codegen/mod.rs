@@ -1,6 +1,8 @@
 //! Code generation: a [`Nest`] in, something that runs any box of its iterations out.
 
 mod compiled;
+#[cfg(target_arch = "x86_64")]
+mod jit;
 mod nest;
 pub mod portable;
 mod target;

@@ -8,6 +8,8 @@ mod blueprint;
 mod builder;
 mod cache;
 mod machine;
+#[cfg(all(test, unix))]
+mod tests;
 mod x86;
 
 use std::sync::Arc;

@@ -67,7 +67,8 @@ impl Run {
     fn merged(self, inner: Self, nest: &Nest) -> Option<Self> {
         let operands = nest.loops.stores.iter().chain(&nest.loops.loads);
         let mut linears = operands.map(|operand| &operand.bytes).chain(&nest.indices);
-        let even = |linear| self.stride(linear) == inner.stride(linear).wrapping_mul(inner.len as i64);
+        let even =
+            |linear| self.stride(linear) == inner.stride(linear).wrapping_mul(inner.len as i64);
         (inner.bounded.is_none() && linears.all(even)).then(|| Self {
             inner: inner.inner,
             bounded: self.bounded,
@@ -117,7 +118,8 @@ impl Order {
         let mut runs = parallel_runs(nest, first_folded);
         // Folded axes neither merge nor move, so that the order of a fold is free of strides.
         let folded_axes = (first_folded..axes.len()).filter(|&axis| axes[axis].len > 1);
-        let folded_runs: SmallVec<[Run; 4]> = folded_axes.map(|axis| Run::new(nest, axis)).collect();
+        let folded_runs: SmallVec<[Run; 4]> =
+            folded_axes.map(|axis| Run::new(nest, axis)).collect();
         let lanes = machine.vector_bytes / uses.widest;
         if let (FoldOrder::Lanes, Some(last)) = (uses.order, folded_runs.last()) {
             let lanes = lanes.min(power_of_two_within(last.len));
@@ -205,7 +207,8 @@ fn choose_row(runs: &mut [Run], vector: Run, nest: &Nest, uses: &Uses) {
     }
     let transposes = |run: &Run| {
         let mut pairs = run.accesses(nest, uses).zip(vector.accesses(nest, uses));
-        run.len > 1 && pairs.any(|((row, size), (along, _))| row == size && !Stride::is_known(along, size))
+        run.len > 1
+            && pairs.any(|((row, size), (along, _))| row == size && !Stride::is_known(along, size))
     };
     if let Some(place) = runs.iter().rposition(transposes) {
         runs[place..].rotate_left(1);

@@ -80,8 +80,11 @@ impl Origin<'_> {
             pitch => (2 * distance * row.signum() + pitch).div_euclid(2 * pitch),
         };
         let bytes = distance - rows * row;
-        (rows.abs() <= NEAR.into() && bytes.abs() <= near)
-            .then_some(Site { rows: rows as i8, bytes: bytes as i16, ..self.site })
+        (rows.abs() <= NEAR.into() && bytes.abs() <= near).then_some(Site {
+            rows: rows as i8,
+            bytes: bytes as i16,
+            ..self.site
+        })
     }
 }
 
@@ -118,7 +121,8 @@ impl<'a> Sites<'a> {
         // An index has no neighbours: its offset is a size, which must stay out of code.
         let searched = if base.is_some() { SEARCHED } else { 0 };
         for origin in self.origins.iter().rev().take(searched) {
-            if origin.base == base && origin.size == size && origin.linear.strides == linear.strides {
+            if origin.base == base && origin.size == size && origin.linear.strides == linear.strides
+            {
                 if let Some(site) = origin.site_at(linear.offset) {
                     return site;
                 }

@@ -91,7 +91,9 @@ impl<S: Select> Builder<'_, S> {
             Stride::Far(stride) if offset + count > 1 => self.word(stride),
             Stride::Far(_) => return smallvec::smallvec![first],
             Stride::Known(stride) => {
-                return (0..count as i32).map(|lane| first.plus(lane * i32::from(stride))).collect();
+                return (0..count as i32)
+                    .map(|lane| first.plus(lane * i32::from(stride)))
+                    .collect();
             }
         };
         // Four lanes share a base, so two registers hold all the distances.
@@ -125,12 +127,17 @@ impl<S: Select> Builder<'_, S> {
         let (bytes, start) = (ty.register_bytes(), i64::from(first.displacement));
         let steps = match self.plan.stride(site, self.plan.vector) {
             Stride::Known(stride) if stride != 0 || start != 0 => {
-                Some(self.isa.code().table(bytes, 8, |lane| start + lane as i64 * i64::from(stride)))
+                Some(
+                    self.isa.code().table(bytes, 8, |lane| start + lane as i64 * i64::from(stride)),
+                )
             }
             Stride::Known(_) => None,
             Stride::Far(stride) => {
                 let stride = Address::new(Value::FRAME).plus(stride.offset());
-                let factors = [self.isa.load_splat(ty, stride), self.isa.code().table(bytes, 8, |lane| lane as i64)];
+                let factors = [
+                    self.isa.load_splat(ty, stride),
+                    self.isa.code().table(bytes, 8, |lane| lane as i64),
+                ];
                 let steps = self.apply(Op::Mul, ty, &factors);
                 Some(self.apply_by(Op::Add, ty, steps, start as u64))
             }

@@ -104,14 +104,20 @@ impl<S: Select> Builder<'_, S> {
             return self.apply_by(Op::Sub, ty, flipped, sign_bit(ty) >> amount);
         }
         let shifted = self.shift(op, byte_pairs(ty), a, amount.into());
-        self.apply_by(Op::And, ty, shifted, if op == Op::Shl { 0xff << amount } else { 0xff >> amount })
+        self.apply_by(
+            Op::And,
+            ty,
+            shifted,
+            if op == Op::Shl { 0xff << amount } else { 0xff >> amount },
+        )
     }
 
     /// A logical shift, as one for each bit of the amount. The masks hoist if the amount does.
     fn shift_bit_by_bit(&mut self, op: Op, ty: Lanes, mut a: Value, amount: Value) -> Value {
         let (width, zero) = (8 * ty.size() as u64, self.constant(ty.prim, 0));
         for step in (0..=width.ilog2()).map(|bit| 1 << bit) {
-            let bits = self.apply_by(Op::And, ty, amount, if step == width { !(width - 1) } else { step });
+            let bits =
+                self.apply_by(Op::And, ty, amount, if step == width { !(width - 1) } else { step });
             let stays = self.compare(Op::Eq, ty, bits, zero);
             let shifted = self.shift(op, ty, a, step);
             a = self.isa.select(ty, stays, a, shifted);
@@ -121,7 +127,8 @@ impl<S: Select> Builder<'_, S> {
 
     fn call(&mut self, op: Op, ty: Lanes, operands: &[Value]) -> Value {
         let call = Call { function: op.strip(ty.prim, ty.prim) as usize, lanes: ty.count as u8 };
-        let sources: SmallVec<[Source; 3]> = operands.iter().copied().map(Source::Register).collect();
+        let sources: SmallVec<[Source; 3]> =
+            operands.iter().copied().map(Source::Register).collect();
         let instruction = Instruction::new(Kind::Call(call), &sources);
         self.isa.code().pure(Class::Vector, ty.register_bytes(), instruction)
     }
@@ -135,7 +142,8 @@ impl<S: Select> Builder<'_, S> {
             Op::Ne => self.compare(Op::Eq, ty, a, b),
             Op::Le => self.compare(Op::Lt, ty, b, a),
             _ => {
-                let [a, b] = [a, b].map(|operand| self.apply_by(Op::Xor, ty, operand, sign_bit(ty)));
+                let [a, b] =
+                    [a, b].map(|operand| self.apply_by(Op::Xor, ty, operand, sign_bit(ty)));
                 return self.compare(op, ty.of(signed(ty.size())), a, b);
             }
         };

@@ -49,7 +49,8 @@ impl<S: Select> Builder<'_, S> {
         let (floats, words) = (from.of(to), from.of(U64));
         match (from.prim, to) {
             (U32, F32) => {
-                let halves = [self.shift(Op::Shr, from, a, 16), self.apply_by(Op::And, from, a, 0xffff)];
+                let halves =
+                    [self.shift(Op::Shr, from, a, 16), self.apply_by(Op::And, from, a, 0xffff)];
                 let [high, low] = halves.map(|half| self.cast(from.of(I32), F32, half));
                 let high = self.by_number(Op::Mul, floats, high, two_to(16));
                 self.apply(Op::Add, floats, &[high, low])
@@ -75,7 +76,8 @@ impl<S: Select> Builder<'_, S> {
                 let sticky = self.apply_by(Op::Add, words, lost, 0x7ff);
                 let odd = self.apply(Op::Or, words, &[a, sticky]);
                 let odd = self.apply_by(Op::And, words, odd, !0x7ff);
-                let above = self.apply_by(Op::Add, words, a, if from.prim == I64 { 1 << 52 } else { 0 });
+                let above =
+                    self.apply_by(Op::Add, words, a, if from.prim == I64 { 1 << 52 } else { 0 });
                 let (above, zero) = (self.shift(Op::Shr, words, above, 53), self.constant(U64, 0));
                 let is_exact = self.compare(Op::Eq, words, above, zero);
                 let exact = self.isa.select(words, is_exact, a, odd);
@@ -97,7 +99,8 @@ impl<S: Select> Builder<'_, S> {
         }
         let bits = 8 * to.size() as u32 - u32::from(to.is_signed());
         let least = if to.is_signed() { -two_to(bits) } else { 0.0 };
-        let [least, limit] = [least, two_to(bits)].map(|x| self.constant(from.prim, bits_of(from.prim, x)));
+        let [least, limit] =
+            [least, two_to(bits)].map(|x| self.constant(from.prim, bits_of(from.prim, x)));
         let (is_number, zero) = (self.compare(Op::Eq, from, a, a), self.constant(from.prim, 0));
         let number = self.isa.select(from, is_number, a, zero);
         let number = self.apply(Op::Maximum, from, &[number, least]);
@@ -105,7 +108,8 @@ impl<S: Select> Builder<'_, S> {
             let clamped = self.by_number(Op::Minimum, from, number, two_to(bits) - 1.0);
             return self.truncate(from, to, clamped);
         }
-        let (truncated, greatest) = (self.truncate(from, to, number), self.constant(to, u64::MAX >> (64 - bits)));
+        let (truncated, greatest) =
+            (self.truncate(from, to, number), self.constant(to, u64::MAX >> (64 - bits)));
         let overflows = self.compare(Op::Le, from, limit, number);
         self.isa.select(from.of(to), overflows, greatest, truncated)
     }
@@ -124,7 +128,8 @@ impl<S: Select> Builder<'_, S> {
                 let high = self.apply(Op::Floor, from, &[high]);
                 let scale = self.constant(F64, (-two_to(32)).to_bits());
                 let low = self.apply(Op::MulAdd, from, &[high, scale, whole]);
-                let [high, low] = [high, low].map(|half| self.by_number(Op::Add, from, half, magic));
+                let [high, low] =
+                    [high, low].map(|half| self.by_number(Op::Add, from, half, magic));
                 let halves = [
                     self.shift(Op::Shl, words, high, 32),
                     self.apply_by(Op::And, words, low, u32::MAX.into()),
@@ -133,7 +138,8 @@ impl<S: Select> Builder<'_, S> {
             }
             (F32, U32) => {
                 let half = self.constant(F32, bits_of(F32, two_to(31)));
-                let (is_low, lowered) = (self.compare(Op::Lt, from, a, half), self.apply(Op::Sub, from, &[a, half]));
+                let (is_low, lowered) =
+                    (self.compare(Op::Lt, from, a, half), self.apply(Op::Sub, from, &[a, half]));
                 let [low, high] = [a, lowered].map(|part| self.truncate(from, I32, part));
                 let high = self.apply_by(Op::Xor, from.of(U32), high, 1 << 31);
                 self.isa.select(from.of(U32), is_low, low, high)

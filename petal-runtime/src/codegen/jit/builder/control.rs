@@ -51,12 +51,15 @@ impl<S: Select> Builder<'_, S> {
             Extent::Exactly(len) => [zero, self.isa.code().int(len.into())],
             Extent::Whole(len) => [zero, self.word(len)],
             Extent::Bounded { axis, scale } => {
-                let bounds = Address::new(self.bounds).plus(axis as i32 * size_of::<Bounds>() as i32);
-                [std::mem::offset_of!(Bounds, start), std::mem::offset_of!(Bounds, end)].map(|field| {
-                    let bound = self.isa.load_int(bounds.plus(field as i32));
-                    let scale = scale.map(|scale| self.word(scale));
-                    scale.map_or(bound, |scale| self.isa.int(IntOp::Mul, bound, scale))
-                })
+                let bounds =
+                    Address::new(self.bounds).plus(axis as i32 * size_of::<Bounds>() as i32);
+                [std::mem::offset_of!(Bounds, start), std::mem::offset_of!(Bounds, end)].map(
+                    |field| {
+                        let bound = self.isa.load_int(bounds.plus(field as i32));
+                        let scale = scale.map(|scale| self.word(scale));
+                        scale.map_or(bound, |scale| self.isa.int(IntOp::Mul, bound, scale))
+                    },
+                )
             }
         };
         Counter { variable: self.isa.code().variable(start), start, end }
@@ -71,12 +74,20 @@ impl<S: Select> Builder<'_, S> {
     ) -> (Value, Condition, Value) {
         match span {
             1 => (from, Condition::Less, counter.end),
-            _ => (from, Condition::LessOrEqual, self.int_by(IntOp::Add, counter.end, -(span as i64))),
+            _ => {
+                (from, Condition::LessOrEqual, self.int_by(IntOp::Add, counter.end, -(span as i64)))
+            }
         }
     }
 
     /// Runs `body` and advances by `step`, once and then as long as `span` iterations are left.
-    fn repeat(&mut self, counter: Counter, span: usize, step: usize, body: impl FnOnce(&mut Self, Value)) {
+    fn repeat(
+        &mut self,
+        counter: Counter,
+        span: usize,
+        step: usize,
+        body: impl FnOnce(&mut Self, Value),
+    ) {
         let (variable, condition, limit) = self.has_left(counter.variable, counter, span);
         let scope = self.isa.code().open();
         self.isa.code().effect(Instruction::new(Kind::Loop, &[]));

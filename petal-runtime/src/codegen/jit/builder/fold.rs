@@ -32,7 +32,8 @@ fn summed_factors(body: &Body, store: usize) -> Option<[Reg; 2]> {
 pub fn computed_steps(body: &Body) -> Varying {
     let mut needed = Varying::from_elem(false, body.steps.len());
     let roots = body.results.iter().enumerate();
-    let roots = roots.flat_map(|(store, &result)| summed_factors(body, store).unwrap_or([result; 2]));
+    let roots =
+        roots.flat_map(|(store, &result)| summed_factors(body, store).unwrap_or([result; 2]));
     roots.chain(body.fault).for_each(|root| needed[root.index()] = true);
     for (place, step) in body.steps.iter().enumerate().rev() {
         if needed[place] {
@@ -66,7 +67,13 @@ impl<'a, S: Select> Builder<'a, S> {
 
     /// Folds the body's results at each point into its accumulators, less the lanes that an
     /// earlier vector had: the first `repeated`.
-    fn accumulate(&mut self, points: &[Point], width: Width, totals: &[Value], repeated: Option<Value>) {
+    fn accumulate(
+        &mut self,
+        points: &[Point],
+        width: Width,
+        totals: &[Value],
+        repeated: Option<Value>,
+    ) {
         let mut values = self.evaluate(points, width);
         let body = &self.plan.body;
         for (place, &total) in totals.iter().enumerate() {
@@ -75,7 +82,8 @@ impl<'a, S: Select> Builder<'a, S> {
             let old = self.isa.code().pin(total);
             let mut new = match summed_factors(body, store) {
                 Some(factors) => {
-                    let [a, b] = factors.map(|factor| self.stored_value(&mut values, factor, point));
+                    let [a, b] =
+                        factors.map(|factor| self.stored_value(&mut values, factor, point));
                     self.apply(Op::MulAdd, ty, &[a, b, old])
                 }
                 None => {
@@ -111,7 +119,8 @@ impl<'a, S: Select> Builder<'a, S> {
             Extent::Exactly(len) => len.into(),
             _ => 1,
         });
-        let operations = inner.fold(wanted * copies * (self.tile.operations + 2), usize::saturating_mul);
+        let operations =
+            inner.fold(wanted * copies * (self.tile.operations + 2), usize::saturating_mul);
         let span = if operations <= UNROLLED_OPERATIONS { wanted } else { 1 };
         self.for_each(level, span, &mut |this, coordinate| {
             for offset in 0..coordinate.span {
@@ -122,7 +131,13 @@ impl<'a, S: Select> Builder<'a, S> {
     }
 
     /// Stores the finished value of each store at each point.
-    fn store_totals(&mut self, points: &[Point], width: Width, mut totals: Vec<Value>, write: Write) {
+    fn store_totals(
+        &mut self,
+        points: &[Point],
+        width: Width,
+        mut totals: Vec<Value>,
+        write: Write,
+    ) {
         let (stores, folding) = (self.plan.stores.len(), self.folding());
         for (place, total) in totals.iter_mut().enumerate().filter(|_| folding.accumulate) {
             let (point, store) = (&points[place / stores], place % stores);
@@ -155,7 +170,8 @@ impl<'a, S: Select> Builder<'a, S> {
         let mut results = Vec::with_capacity(rows.len() * stores);
         for place in 0..rows.len() * stores {
             let (row, store) = (place / stores, place % stores);
-            let parts = (0..vectors).map(|vector| totals[(row * vectors + vector) * stores + store]);
+            let parts =
+                (0..vectors).map(|vector| totals[(row * vectors + vector) * stores + store]);
             let parts = parts.map(|part| self.isa.code().pin(part)).collect();
             results.push(self.fold_across(store, parts));
         }

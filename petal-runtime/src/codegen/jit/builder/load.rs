@@ -54,7 +54,12 @@ impl<S: Select> Builder<'_, S> {
     }
 
     /// The block that holds a lane, and the lane's place in it.
-    pub(super) fn block_of_lane(&mut self, ty: Lanes, vector: Value, lane: usize) -> (Value, usize) {
+    pub(super) fn block_of_lane(
+        &mut self,
+        ty: Lanes,
+        vector: Value,
+        lane: usize,
+    ) -> (Value, usize) {
         let per_block = BLOCK / ty.size();
         let block = match lane / per_block {
             0 => vector,
@@ -88,7 +93,11 @@ impl<S: Select> Builder<'_, S> {
     }
 
     /// A vector made of its blocks.
-    fn join_blocks(&mut self, ty: Lanes, block: &mut dyn FnMut(&mut Self, usize) -> Value) -> Value {
+    fn join_blocks(
+        &mut self,
+        ty: Lanes,
+        block: &mut dyn FnMut(&mut Self, usize) -> Value,
+    ) -> Value {
         let first = block(self, 0);
         (1..ty.bytes() / BLOCK).fold(first, |vector, place| {
             let block = block(self, place);
@@ -96,7 +105,11 @@ impl<S: Select> Builder<'_, S> {
         })
     }
 
-    fn load_lanes(&mut self, ty: Lanes, address: &mut dyn FnMut(&mut Self, usize) -> Address) -> Value {
+    fn load_lanes(
+        &mut self,
+        ty: Lanes,
+        address: &mut dyn FnMut(&mut Self, usize) -> Address,
+    ) -> Value {
         let per_block = ty.count.min(BLOCK / ty.size());
         self.join_blocks(ty, &mut |this, place| {
             let first = address(this, place * per_block);

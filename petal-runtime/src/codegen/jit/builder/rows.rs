@@ -77,7 +77,12 @@ impl<S: Select> Builder<'_, S> {
     /// The points of `count` vectors in each row, from the iteration `at`.
     pub(super) fn vectors_at(&self, rows: &[Point], at: Value, count: usize) -> Vec<Point> {
         let coordinate = Coordinate { counter: Some(at), offset: 0, span: 1 };
-        spread(&moved_to(rows, self.plan.vector, coordinate), self.plan.vector, count, self.plan.lanes)
+        spread(
+            &moved_to(rows, self.plan.vector, coordinate),
+            self.plan.vector,
+            count,
+            self.plan.lanes,
+        )
     }
 
     fn whole_vectors(&mut self, rows: &[Point], counter: Counter, count: usize, write: Write) {

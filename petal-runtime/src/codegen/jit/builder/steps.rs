@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use super::{Builder, Point, Width, cast::signed};
 use crate::{
     array::Prim,
+    codegen::Tables,
     codegen::jit::{
         blueprint::ScalarSlot,
         machine::{Address, Condition, IntOp, Lanes, Select, Value},
     },
-    codegen::Tables,
     graph::{Op, Reg, op::Library},
     lower::Step,
 };
@@ -35,10 +35,12 @@ impl<S: Select> Builder<'_, S> {
     /// Computes the steps at some points, and notes their faults.
     pub(super) fn evaluate<'p>(&mut self, points: &'p [Point], width: Width) -> Values<'p> {
         let body = &self.plan.body;
-        let mut values = Values { points, width, held: vec![None; body.steps.len() * points.len()] };
+        let mut values =
+            Values { points, width, held: vec![None; body.steps.len() * points.len()] };
         for (place, step) in body.steps.iter().enumerate() {
             if self.computed[place] && matches!(step.instr, Step::Apply(..) | Step::Gather { .. }) {
-                (0..points.len()).for_each(|point| _ = self.held(&mut values, Reg(place as u32), point));
+                (0..points.len())
+                    .for_each(|point| _ = self.held(&mut values, Reg(place as u32), point));
             }
         }
         if let Some((step, flag)) = body.fault.zip(self.fault) {
@@ -71,7 +73,8 @@ impl<S: Select> Builder<'_, S> {
         let lanes = if self.varies[step.index()] { values.width.lanes } else { 1 };
         let held = match &self.plan.body.steps[step.index()].instr {
             Step::Apply(op, operands) => {
-                let held = operands.iter().map(|&operand| self.operand(values, operand, point, lanes));
+                let held =
+                    operands.iter().map(|&operand| self.operand(values, operand, point, lanes));
                 let held: SmallVec<[Held; 3]> = held.collect();
                 let last = self.prim(operands[operands.len() - 1]);
                 self.operation(*op, last, self.prim(step), &held)
@@ -120,7 +123,8 @@ impl<S: Select> Builder<'_, S> {
             Step::Index(index) => self.index(self.plan.indices[index as usize], at, ty),
             Step::Load(load) => self.load(self.plan.loads[load as usize], at, ty, width.mask, None),
             Step::Gather { load, offset } => {
-                let (site, offsets) = (self.plan.loads[load as usize], self.held(values, offset, point));
+                let (site, offsets) =
+                    (self.plan.loads[load as usize], self.held(values, offset, point));
                 if self.varies[offset.index()] && width.lanes > 1 {
                     self.gather(site, at, ty, offsets.value)
                 } else {
@@ -190,7 +194,8 @@ impl<S: Select> Builder<'_, S> {
             }
             _ => {
                 let ty = ty.of(Prim::U8);
-                let bytes = held.iter().map(|&held| Held { value: self.number_of_mask(held, ty, 1), ty });
+                let bytes =
+                    held.iter().map(|&held| Held { value: self.number_of_mask(held, ty, 1), ty });
                 let bytes: SmallVec<[Held; 3]> = bytes.collect();
                 let result = self.operation(op, Prim::U8, Prim::U8, &bytes);
                 return match op {
@@ -228,7 +233,8 @@ impl<S: Select> Builder<'_, S> {
         let result = self.isa.code().variable(usual.value);
         let (any, zero) = (self.isa.any(test.ty, test.value), self.isa.code().int(0));
         self.when((any, Condition::NotEqual, zero), |this| {
-            let [mask, argument, usual] = [test.value, argument.value, result].map(|value| this.isa.code().pin(value));
+            let [mask, argument, usual] =
+                [test.value, argument.value, result].map(|value| this.isa.code().pin(value));
             let ty = held[2].ty;
             let called = this.apply(Op::Library(function), ty, &[argument]);
             let mask = this.resized(Held { value: mask, ..test }, ty);

@@ -23,15 +23,23 @@ struct Stepping {
 impl Stepping {
     /// How many elements further on `other` is, if it goes into the gaps of `self`.
     fn phase_of(&self, other: &Self) -> Option<i32> {
-        let (bytes, size) = (other.first.displacement - self.first.displacement, self.ty.size() as i32);
-        let alike = other.first == self.first.plus(bytes) && (other.step, other.ty.size()) == (self.step, self.ty.size());
+        let (bytes, size) =
+            (other.first.displacement - self.first.displacement, self.ty.size() as i32);
+        let alike = other.first == self.first.plus(bytes)
+            && (other.step, other.ty.size()) == (self.step, self.ty.size());
         (alike && bytes % size == 0 && bytes / size < self.step.abs()).then_some(bytes / size)
     }
 }
 
 impl<S: Select> Builder<'_, S> {
     /// Stores `results`, which has a vector of `lanes` for each store at each point.
-    pub(super) fn store_results(&mut self, points: &[Point], lanes: usize, results: &[Value], write: Write) {
+    pub(super) fn store_results(
+        &mut self,
+        points: &[Point],
+        lanes: usize,
+        results: &[Value],
+        write: Write,
+    ) {
         let plan = self.plan;
         let mut stepping = Vec::new();
         for (place, &vector) in results.iter().enumerate() {
@@ -43,7 +51,8 @@ impl<S: Select> Builder<'_, S> {
                     self.store_contiguous(ty, address, vector, write);
                 }
                 Stride::Known(stride) if stride != 0 && can_shuffle(ty) => {
-                    let (first, step) = (self.address(site, point, None), i32::from(stride) / ty.size() as i32);
+                    let (first, step) =
+                        (self.address(site, point, None), i32::from(stride) / ty.size() as i32);
                     stepping.push(Stepping { first, step, ty, vector });
                 }
                 _ => {
@@ -73,7 +82,12 @@ impl<S: Select> Builder<'_, S> {
         }
     }
 
-    fn store_lanes(&mut self, ty: Lanes, vector: Value, addresses: impl IntoIterator<Item = Address>) {
+    fn store_lanes(
+        &mut self,
+        ty: Lanes,
+        vector: Value,
+        addresses: impl IntoIterator<Item = Address>,
+    ) {
         for (lane, address) in addresses.into_iter().enumerate() {
             let (block, place) = self.block_of_lane(ty, vector, lane);
             self.isa.store_lane(ty.prim, address, block, place);
@@ -86,12 +100,19 @@ impl<S: Select> Builder<'_, S> {
         let element = |place: i32| first.plus(place * ty.size() as i32);
         let has_gaps = phases.contains(&None);
         if has_gaps && !self.isa.machine().has_masks() {
-            for (phase, vector) in (0..).zip(phases).filter_map(|(phase, vector)| Some((phase, (*vector)?))) {
-                self.store_lanes(ty, vector, (0..ty.count as i32).map(|lane| element(phase + lane * step)));
+            for (phase, vector) in
+                (0..).zip(phases).filter_map(|(phase, vector)| Some((phase, (*vector)?)))
+            {
+                self.store_lanes(
+                    ty,
+                    vector,
+                    (0..ty.count as i32).map(|lane| element(phase + lane * step)),
+                );
             }
             return;
         }
-        let sources: SmallVec<[Value; 4]> = phases.iter().map(|vector| vector.unwrap_or(leader.vector)).collect();
+        let sources: SmallVec<[Value; 4]> =
+            phases.iter().map(|vector| vector.unwrap_or(leader.vector)).collect();
         let lowest = (step * (ty.count as i32 - 1)).min(0);
         for start in (0..phases.len()).map(|chunk| chunk * ty.count) {
             let picks = (start..start + ty.count).map(|place| {
@@ -100,7 +121,8 @@ impl<S: Select> Builder<'_, S> {
                 phases[source].map(|_| Pick { source, lane })
             });
             let picks: SmallVec<[_; 16]> = picks.collect();
-            let picked = picks.iter().rev().fold(0, |lanes, pick| lanes << 1 | u64::from(pick.is_some()));
+            let picked =
+                picks.iter().rev().fold(0, |lanes, pick| lanes << 1 | u64::from(pick.is_some()));
             let write = match has_gaps {
                 _ if picked == 0 => continue,
                 true => Write::Masked(self.isa.constant_mask(ty, picked)),

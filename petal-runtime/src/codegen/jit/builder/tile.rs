@@ -140,7 +140,8 @@ impl Tile {
             && plan.body.folding.is_none()
             && plan.loops[plan.vector].reach > 1
             && stores(plan).next().is_some_and(fills);
-        let streams = can_align && plan.mode == StoreMode::Streaming && stores(plan).all(fills) && rows == 1;
+        let streams =
+            can_align && plan.mode == StoreMode::Streaming && stores(plan).all(fills) && rows == 1;
         let aligns = streams || (can_align && demand.operations <= 24);
         Self { rows, vectors, operations: demand.operations, tail, aligns, streams }
     }

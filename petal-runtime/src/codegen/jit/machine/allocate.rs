@@ -8,8 +8,7 @@
 use smallvec::SmallVec;
 
 use super::{
-    Anchor, Class, Instruction, Kind, Location, Machine, Source, Value,
-    code::Listing,
+    Anchor, Class, Instruction, Kind, Location, Machine, Source, Value, code::Listing,
     lifetimes::Lifetimes,
 };
 
@@ -191,7 +190,8 @@ impl<O> Allocator<'_, O> {
 
     /// Whether a value from outside the innermost loop is only visiting, and is done for this trip.
     fn has_visited(&self, value: Value) -> bool {
-        let (Some(&(start, _)), Some(register)) = (self.loops.last(), self.register_of[value.index()])
+        let (Some(&(start, _)), Some(register)) =
+            (self.loops.last(), self.register_of[value.index()])
         else {
             return false;
         };
@@ -234,7 +234,8 @@ impl<O> Allocator<'_, O> {
         // Writing over a source spares two-address instructions a copy.
         let mut vacated = [None; 3];
         instruction.for_each_read(|value| {
-            if Some(value) != instruction.result && (self.is_dead(value) || self.has_visited(value)) {
+            if Some(value) != instruction.result && (self.is_dead(value) || self.has_visited(value))
+            {
                 let class = self.class(value);
                 vacated[class] = vacated[class].or(self.register_of[value.index()]);
                 self.release(value);

@@ -7,7 +7,7 @@ mod isa;
 mod lifetimes;
 mod tidy;
 
-pub use code::{Address, Class, Code, Instruction, Kind, Scope, Source, Value};
+pub use code::{Address, Class, Code, Instruction, Kind, Source, Value};
 pub use isa::{
     Anchor, BLOCK, Call, Condition, Encode, Image, IntOp, Lanes, Location, Machine, Pick, Place,
     Select, Write,

@@ -12,9 +12,8 @@ pub fn tidy<O: Copy>(mut listing: Listing<O>) -> Listing<O> {
     let mut readers = vec![0u32; values.len()];
     let mut kept = vec![true; listing.instructions.len()];
     for (instruction, kept) in listing.instructions.iter_mut().zip(&mut kept).rev() {
-        let needed = |result: super::Value| {
-            readers[result.index()] > 0 || values[result.index()].variable
-        };
+        let needed =
+            |result: super::Value| readers[result.index()] > 0 || values[result.index()].variable;
         *kept = instruction.result.is_none_or(needed);
         if *kept {
             unpin(instruction, values);
@@ -59,7 +58,10 @@ fn merge_with_readers<O: Copy>(
         for source in instruction.sources.iter_mut().rev().flatten() {
             let Source::Either(value) = *source else { continue };
             let definition = defined_at[value.index()];
-            if readers[value.index()] != 1 || values[value.index()].variable || definition <= barrier {
+            if readers[value.index()] != 1
+                || values[value.index()].variable
+                || definition <= barrier
+            {
                 continue;
             }
             let defining = instructions[definition];

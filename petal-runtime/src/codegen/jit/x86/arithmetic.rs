@@ -25,7 +25,12 @@ impl Selector {
         self.vector(family, ty.bytes()).unordered(a, b).value()
     }
 
-    pub(super) fn float_operation(&mut self, op: Op, ty: Lanes, operands: &[Value]) -> Option<Value> {
+    pub(super) fn float_operation(
+        &mut self,
+        op: Op,
+        ty: Lanes,
+        operands: &[Value],
+    ) -> Option<Value> {
         let (precision, bytes) = (by_precision(ty), ty.bytes());
         let (a, b) = (operands[0], operands[1.min(operands.len() - 1)]);
         let rounding = [Op::RoundTiesEven, Op::Floor, Op::Ceil, Op::Trunc];
@@ -52,7 +57,8 @@ impl Selector {
     /// shows those cases.
     fn extreme(&mut self, op: Op, ty: Lanes, a: Value, b: Value) -> Value {
         let (precision, bytes) = (by_precision(ty), ty.bytes());
-        let family = if op == Op::Minimum { table::MIN_FLOATS } else { table::MAX_FLOATS }[precision];
+        let family =
+            if op == Op::Minimum { table::MIN_FLOATS } else { table::MAX_FLOATS }[precision];
         for (constant, other) in [(a, b), (b, a)] {
             let Some(bits) = self.code.splat_bits(constant) else { continue };
             let number = match ty.prim {
@@ -65,10 +71,14 @@ impl Selector {
                     return extreme;
                 }
                 // Adding 0 makes -0 positive.
-                return self.vector(table::ADD_FLOATS[precision], bytes).unordered(extreme, constant).value();
+                return self
+                    .vector(table::ADD_FLOATS[precision], bytes)
+                    .unordered(extreme, constant)
+                    .value();
             }
         }
-        let [one, other] = [(a, b), (b, a)].map(|(a, b)| self.vector(family, bytes).ordered(a, b).value());
+        let [one, other] =
+            [(a, b), (b, a)].map(|(a, b)| self.vector(family, bytes).ordered(a, b).value());
         let either = self.bitwise(Op::Or, ty, one, other);
         if op == Op::Minimum {
             return either;
@@ -78,10 +88,17 @@ impl Selector {
         self.vector(table::SUB_FLOATS[precision], bytes).ordered(either, difference).value()
     }
 
-    pub(super) fn integer_operation(&mut self, op: Op, ty: Lanes, operands: &[Value]) -> Option<Value> {
+    pub(super) fn integer_operation(
+        &mut self,
+        op: Op,
+        ty: Lanes,
+        operands: &[Value],
+    ) -> Option<Value> {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let families = match (op, ty.prim.is_signed()) {
-            (Op::Mul, _) if ty.size() == 8 && !self.has_masks() => return self.multiply_words(ty, a, b),
+            (Op::Mul, _) if ty.size() == 8 && !self.has_masks() => {
+                return self.multiply_words(ty, a, b);
+            }
             (Op::Add, _) => table::ADD,
             (Op::Sub, _) => table::SUB,
             (Op::Mul, _) => table::MUL,
@@ -116,7 +133,9 @@ impl Selector {
 
     pub(super) fn conversion(&mut self, from: Lanes, to: Prim, a: Value) -> Option<Value> {
         let (narrow, wide) = (from.size().min(to.size()), from.size().max(to.size()));
-        let pair = [(1, 2), (1, 4), (1, 8), (2, 4), (2, 8), (4, 8)].iter().position(|&pair| pair == (narrow, wide));
+        let pair = [(1, 2), (1, 4), (1, 8), (2, 4), (2, 8), (4, 8)]
+            .iter()
+            .position(|&pair| pair == (narrow, wide));
         let narrows = from.prim.is_integer() && to.is_integer() && to.size() < from.size();
         let family = match (from.prim, to) {
             (F32, F64) => table::F32_TO_F64,

@@ -7,7 +7,10 @@ use super::{
     opcode::{Bank, Form, Opcode},
     table,
 };
-use crate::{codegen::jit::machine::{Anchor, Call, Class, Condition, Encode, Image, Location, Place}, graph::op::StripFn};
+use crate::{
+    codegen::jit::machine::{Anchor, Call, Class, Condition, Encode, Image, Location, Place},
+    graph::op::StripFn,
+};
 
 const RAX: Place = Place::Register(0);
 const RSP: Place = Place::Register(4);
@@ -38,7 +41,15 @@ pub struct Encoder {
 impl Encoder {
     pub fn new(extension: Extension) -> Self {
         let encoder = iced_x86::Encoder::new(64);
-        Self { extension, encoder, position: 0, entry: 0, pushed: 0, old_stack: None, jumps: Vec::new() }
+        Self {
+            extension,
+            encoder,
+            position: 0,
+            entry: 0,
+            pushed: 0,
+            old_stack: None,
+            jumps: Vec::new(),
+        }
     }
 
     fn encode(&mut self, instruction: &Instruction) {
@@ -77,14 +88,22 @@ impl Encoder {
         if let Some(other) = b.filter(|&b| a != result && (b == result || is_memory(b))) {
             (a, b) = (other, Some(a));
         }
-        if let (Code::Add_r64_rm64, Place::Register(base), Some(Place::Register(index))) = (opcode.code, a, b) {
-            let sum = Location { anchor: Anchor::Register(base), index: Some((index, 1)), displacement: 0 };
+        if let (Code::Add_r64_rm64, Place::Register(base), Some(Place::Register(index))) =
+            (opcode.code, a, b)
+        {
+            let sum = Location {
+                anchor: Anchor::Register(base),
+                index: Some((index, 1)),
+                displacement: 0,
+            };
             return self.int(Code::Lea_r64_m, result, Place::Memory(sum));
         }
         if a != result {
             self.int(Code::Mov_r64_rm64, result, a);
         }
-        let Some(b) = b else { return self.emit(opcode.code, &[(Bank::Int64, result)], opcode.immediate) };
+        let Some(b) = b else {
+            return self.emit(opcode.code, &[(Bank::Int64, result)], opcode.immediate);
+        };
         if opcode.form == Form::Lesser {
             self.int(Code::Cmp_r64_rm64, result, b);
         }
@@ -106,12 +125,23 @@ impl Encoder {
             Place::Register(_) => (table::MUL_ADD_213, [a, b, c]),
         };
         let code = family[usize::from(doubles)].code(self.extension, bank.bytes());
-        self.emit(code.expect("every extension has FMA"), &operands.map(|place| (bank, place)), None);
+        self.emit(
+            code.expect("every extension has FMA"),
+            &operands.map(|place| (bank, place)),
+            None,
+        );
     }
 }
 
 /// Calls a function of the system's own convention, which on Windows is not that of generated code.
-unsafe extern "sysv64" fn call_strip(out: *mut u8, a: *const u8, b: *const u8, c: *const u8, len: usize, strip: StripFn) {
+unsafe extern "sysv64" fn call_strip(
+    out: *mut u8,
+    a: *const u8,
+    b: *const u8,
+    c: *const u8,
+    len: usize,
+    strip: StripFn,
+) {
     // SAFETY: generated code passes aligned cells of its stack that hold `len` elements each, and
     // a function for their type.
     unsafe { strip(out, a, b, c, len) }
@@ -125,7 +155,9 @@ fn instruction(code: Code, operands: &[(Bank, Place)], immediate: Option<i32>) -
     let mut instruction = Instruction::with(code);
     for (number, &(bank, place)) in (0..).zip(operands) {
         match place {
-            Place::Register(register) => instruction.set_op_register(number, bank.register(register)),
+            Place::Register(register) => {
+                instruction.set_op_register(number, bank.register(register))
+            }
             Place::Memory(location) => {
                 instruction.set_op_kind(number, OpKind::Memory);
                 set_memory(&mut instruction, location);
@@ -242,7 +274,8 @@ impl Encode for Encoder {
                     true => table::LOAD,
                     false => table::MOVE,
                 };
-                let code = family.code(self.extension, bytes).expect("every extension moves vectors");
+                let code =
+                    family.code(self.extension, bytes).expect("every extension moves vectors");
                 (code, Bank::vectors(bytes))
             }
         };
@@ -296,7 +329,9 @@ impl Encode for Encoder {
             self.int(Code::Mov_r64_rm64, RSP, Place::Memory(old_stack));
         }
         let pushed = self.pushed;
-        for register in CALLEE_SAVED.into_iter().rev().filter(|register| pushed >> register & 1 == 1) {
+        for register in
+            CALLEE_SAVED.into_iter().rev().filter(|register| pushed >> register & 1 == 1)
+        {
             self.emit(Code::Pop_r64, &[(Bank::Int64, Place::Register(register))], None);
         }
         self.emit(Code::VEX_Vzeroupper, &[], None);

@@ -98,7 +98,8 @@ pub struct Draft<'a> {
 impl Selector {
     /// Starts an instruction whose result and sources are in `bank` unless they say otherwise.
     pub(super) fn draft(&mut self, code: Code, bank: Bank) -> Draft<'_> {
-        let opcode = Opcode { code, form: Form::Plain, result: bank, sources: [bank; 3], immediate: None };
+        let opcode =
+            Opcode { code, form: Form::Plain, result: bank, sources: [bank; 3], immediate: None };
         Draft { selector: self, opcode, sources: [Source::Memory; 3], count: 0, address: None }
     }
 

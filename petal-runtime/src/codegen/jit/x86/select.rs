@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{
     array::Prim,
-    codegen::jit::machine::{Address, BLOCK, Class, Code, IntOp, Lanes, Machine, Pick, Select, Value, Write},
+    codegen::jit::machine::{
+        Address, BLOCK, Class, Code, IntOp, Lanes, Machine, Pick, Select, Value, Write,
+    },
     graph::Op,
 };
 
@@ -115,7 +117,8 @@ impl Select for Selector {
     }
 
     fn load_lane(&mut self, prim: Prim, block: Value, lane: usize, address: Address) -> Value {
-        let draft = self.vector(table::LOAD_LANE[by_size(prim)], BLOCK).register(block).memory(address);
+        let draft =
+            self.vector(table::LOAD_LANE[by_size(prim)], BLOCK).register(block).memory(address);
         if prim.size() == 8 { draft.value() } else { draft.immediate(lane as i32).value() }
     }
 
@@ -150,7 +153,9 @@ impl Select for Selector {
         if ty.count == 1 {
             return vector;
         }
-        self.vector(table::BROADCAST[by_size(ty.prim)], ty.bytes()).either_in(Bank::Xmm, vector).value()
+        self.vector(table::BROADCAST[by_size(ty.prim)], ty.bytes())
+            .either_in(Bank::Xmm, vector)
+            .value()
     }
 
     fn block(&mut self, ty: Lanes, vector: Value, place: usize) -> Value {
@@ -165,9 +170,17 @@ impl Select for Selector {
 
     fn upper_half(&mut self, ty: Lanes, vector: Value) -> Value {
         match ty.bytes() {
-            64 => self.vector(table::EXTRACT_HALF, 64).register(vector).immediate(1).value_in(Bank::Ymm),
+            64 => self
+                .vector(table::EXTRACT_HALF, 64)
+                .register(vector)
+                .immediate(1)
+                .value_in(Bank::Ymm),
             32 => self.block(ty, vector, 1),
-            bytes => self.vector(table::SHIFT_BYTES, BLOCK).register(vector).immediate(bytes as i32 / 2).value(),
+            bytes => self
+                .vector(table::SHIFT_BYTES, BLOCK)
+                .register(vector)
+                .immediate(bytes as i32 / 2)
+                .value(),
         }
     }
 
@@ -239,7 +252,9 @@ impl Select for Selector {
         match lanes {
             _ if self.has_masks() => self.code.mask(lanes),
             u64::MAX => self.code.splat(ty.register_bytes(), 1, u64::MAX),
-            _ => self.code.table(ty.register_bytes(), ty.size(), |lane| -i64::from(lanes >> lane & 1 == 1)),
+            _ => self
+                .code
+                .table(ty.register_bytes(), ty.size(), |lane| -i64::from(lanes >> lane & 1 == 1)),
         }
     }
 
@@ -247,7 +262,9 @@ impl Select for Selector {
         let (size, bytes) = (by_size(ty.prim), ty.bytes());
         let [a_is_zero, b_is_zero] = [a, b].map(|value| self.code.splat_bits(value) == Some(0));
         let draft = match self.has_masks() {
-            true if b_is_zero => self.vector(table::MASKED_LOAD[size], bytes).either(a).masked(Form::Zeroing, mask),
+            true if b_is_zero => {
+                self.vector(table::MASKED_LOAD[size], bytes).either(a).masked(Form::Zeroing, mask)
+            }
             true => self.vector(table::BLEND[size], bytes).ordered(b, a).masked(Form::Masked, mask),
             false if b_is_zero => self.vector(table::AND, bytes).unordered(mask, a),
             false if a_is_zero => self.vector(table::AND_NOT, bytes).ordered(mask, b),

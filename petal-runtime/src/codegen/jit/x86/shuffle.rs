@@ -22,7 +22,12 @@ struct Blend {
 }
 
 impl Selector {
-    pub(super) fn pick_lanes(&mut self, ty: Lanes, sources: &[Value], picks: &[Option<Pick>]) -> Value {
+    pub(super) fn pick_lanes(
+        &mut self,
+        ty: Lanes,
+        sources: &[Value],
+        picks: &[Option<Pick>],
+    ) -> Value {
         let mut blends = SmallVec::<[Blend; 4]>::new();
         for (source, &vector) in sources.iter().enumerate() {
             let (mut read, mut written) = (0, 0);
@@ -35,7 +40,8 @@ impl Selector {
                 _ if read == 0 => {}
                 Some(blend) => {
                     let vector = self.blend(ty, read, vector, blend.vector);
-                    *blend = Blend { vector, read: blend.read | read, written: blend.written | written };
+                    *blend =
+                        Blend { vector, read: blend.read | read, written: blend.written | written };
                 }
                 None => blends.push(Blend { vector, read, written }),
             }
@@ -86,13 +92,21 @@ impl Selector {
         if (bytes, from.size(), to.size()) == (32, 8, 4) {
             let high = self.block(from, a, 1);
             let even_lanes = 0b10_00_10_00;
-            return self.vector(table::SHUFFLE_PAIRS, BLOCK).ordered(a, high).immediate(even_lanes).value();
+            return self
+                .vector(table::SHUFFLE_PAIRS, BLOCK)
+                .ordered(a, high)
+                .immediate(even_lanes)
+                .value();
         }
         // Each block puts its lanes where they belong in the result, and zeros elsewhere.
         let per_block = BLOCK / from.size();
         let control = self.code.table(bytes, 1, |place| {
             let (block, lane, byte) = (place / BLOCK, place % BLOCK / to.size(), place % to.size());
-            if lane / per_block == block { (lane % per_block * from.size() + byte) as i64 } else { ZERO }
+            if lane / per_block == block {
+                (lane % per_block * from.size() + byte) as i64
+            } else {
+                ZERO
+            }
         });
         let packed = self.vector(table::SHUFFLE_BYTES, bytes).ordered(a, control).value();
         if bytes == BLOCK {

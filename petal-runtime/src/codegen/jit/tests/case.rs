@@ -1,0 +1,83 @@
+//! A nest with its data and the bounds of one call, and a way to run it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::guarded::Guarded;
+use crate::{
+    array::Prim,
+    codegen::{
+        Base, Bounds, Linear, Loops, Nest, ScalarSource, StoreMode, Tables, Target, compile,
+    },
+    lower::Body,
+};
+
+/// The bytes of a buffer from its lowest element that a call may touch to its highest.
+pub struct Buffer {
+    pub prim: Prim,
+    /// The offset of the first byte.
+    pub start: i64,
+    pub bytes: Vec<u8>,
+}
+
+pub struct Case {
+    pub body: Arc<Body>,
+    pub loops: Loops,
+    pub indices: Vec<Linear>,
+    pub scalars: SmallVec<[ScalarSource; 2]>,
+    pub mode: StoreMode,
+    pub bounds: Vec<Bounds>,
+    /// Those of even number are arrays, and the others scratch.
+    pub buffers: Vec<Buffer>,
+    pub scalar_table: Vec<u64>,
+}
+
+/// Whether a run was faulty, and the elements of each buffer after it, with all NaNs alike.
+pub type Outcome = (bool, Vec<Vec<u64>>);
+
+pub fn base(buffer: usize) -> Base {
+    let place = buffer as u32 / 2;
+    if buffer.is_multiple_of(2) { Base::Array(place) } else { Base::Scratch(place) }
+}
+
+fn element(prim: Prim, bytes: &[u8]) -> u64 {
+    let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    match prim {
+        Prim::F32 if f32::from_bits(bits as u32).is_nan() => u64::MAX,
+        Prim::F64 if f64::from_bits(bits).is_nan() => u64::MAX,
+        _ => bits,
+    }
+}
+
+impl Case {
+    pub fn nest(&self) -> Nest<'_> {
+        let (loops, indices, scalars) =
+            (self.loops.clone(), self.indices.clone(), self.scalars.clone());
+        Nest { body: &self.body, loops, indices, scalars, mode: self.mode }
+    }
+
+    /// Runs on copies of the buffers that each end, or else start, at a guard page.
+    pub fn run(&self, target: Target, at_end: bool) -> Outcome {
+        let compiled = compile(&self.nest(), target);
+        assert_eq!(compiled.target(), target);
+        let mut memory: Vec<_> =
+            self.buffers.iter().map(|buffer| Guarded::new(&buffer.bytes, at_end)).collect();
+        let mut tables = [Vec::new(), Vec::new()];
+        for (place, (memory, buffer)) in memory.iter_mut().zip(&self.buffers).enumerate() {
+            tables[place % 2].push(memory.address().wrapping_offset(-buffer.start as isize));
+        }
+        let [arrays, scratch] = tables.each_ref().map(|table| table.as_ptr());
+        let tables = Tables { arrays, scratch, scalars: self.scalar_table.as_ptr() };
+        // SAFETY: each buffer spans what its operands touch within the bounds.
+        let is_faulty = unsafe { compiled.run(&tables, &self.bounds) };
+        let elements = memory.iter().zip(&self.buffers).map(|(memory, buffer)| {
+            memory
+                .bytes()
+                .chunks(buffer.prim.size())
+                .map(|bytes| element(buffer.prim, bytes))
+                .collect()
+        });
+        (is_faulty, elements.collect())
+    }
+}

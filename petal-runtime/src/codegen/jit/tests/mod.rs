@@ -1,0 +1,87 @@
+//! Holds generated code to the portable engine, on every target that this machine runs.
+
+mod case;
+mod dice;
+mod guarded;
+mod random;
+
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use self::{
+    case::Case,
+    random::{Maker, NUMBERS, closed_operations},
+};
+use crate::{
+    array::Prim,
+    codegen::{StoreMode, Target},
+    graph::Op,
+};
+
+fn generating_targets() -> impl Iterator<Item = Target> {
+    [Target::Avx2, Target::Avx512].into_iter().filter(|target| target.is_available())
+}
+
+fn assert_matches_portable(case: &Case) {
+    let (is_faulty, expected) = case.run(Target::Portable, true);
+    for (target, at_end) in
+        generating_targets().flat_map(|target| [(target, true), (target, false)])
+    {
+        let actual = case.run(target, at_end);
+        assert_eq!(actual.0, is_faulty, "{target:?}'s fault in {:?}", case.nest());
+        for (buffer, (actual, expected)) in actual.1.iter().zip(&expected).enumerate() {
+            if let Some(at) = (0..actual.len()).find(|&at| actual[at] != expected[at]) {
+                let (actual, expected, bounds) = (actual[at], expected[at], &case.bounds);
+                panic!(
+                    "{target:?} gave {actual:#x} for {expected:#x} at {at} of buffer {buffer}, within {bounds:?} of {:?}",
+                    case.nest()
+                );
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn random_nests_match_the_portable_engine(seed: u64) {
+        assert_matches_portable(&random::case(seed));
+    }
+}
+
+/// Checks an operation on loads, and with a constant as its last operand.
+fn check_operation(op: Op, operands: &[Prim], result: Prim) {
+    for seed in 0..if operands.len() == 2 { 4 } else { 1 } {
+        let mut maker = Maker::row(seed, 701);
+        maker.output(result, 1);
+        let operands =
+            operands.iter().enumerate().map(|(place, &prim)| match seed > 0 && place == 1 {
+                true => maker.constant(prim),
+                false => maker.load(prim),
+            });
+        let operands: Vec<_> = operands.collect();
+        let value = maker.apply(result, op, &operands);
+        assert_matches_portable(&maker.finish(&[value], None, None, StoreMode::Cached));
+    }
+}
+
+#[test]
+fn every_operation_matches_the_portable_engine() {
+    for prim in NUMBERS.into_iter().chain([Prim::Bool]) {
+        for (op, operands) in closed_operations(prim) {
+            check_operation(op, &vec![prim; operands], prim);
+        }
+        check_operation(Op::Select, &[Prim::Bool, prim, prim], prim);
+        NUMBERS.into_iter().for_each(|to| check_operation(Op::Cast, &[prim], to));
+    }
+    for (prim, op) in
+        NUMBERS.into_iter().flat_map(|prim| [Op::Eq, Op::Ne, Op::Lt, Op::Le].map(|op| (prim, op)))
+    {
+        check_operation(op, &[prim, prim], Prim::Bool);
+    }
+}
