@@ -152,7 +152,8 @@ fn is_memory(place: Place) -> bool {
 }
 
 fn instruction(code: Code, operands: &[(Bank, Place)], immediate: Option<i32>) -> Instruction {
-    let mut instruction = Instruction::with(code);
+    let mut instruction = Instruction::new();
+    instruction.set_code(code);
     for (number, &(bank, place)) in (0..).zip(operands) {
         match place {
             Place::Register(register) => {

@@ -8,7 +8,6 @@ use crate::codegen::jit::machine::{Address, Class, Instruction, Kind, Source, Va
 /// A set of registers of one width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bank {
-    Int32,
     Int64,
     Mask,
     Xmm,
@@ -28,7 +27,6 @@ impl Bank {
 
     pub fn register(self, number: u8) -> Register {
         let first = match self {
-            Self::Int32 => Register::EAX,
             Self::Int64 => Register::RAX,
             Self::Mask => Register::K0,
             Self::Xmm => Register::XMM0,
@@ -40,7 +38,7 @@ impl Bank {
 
     pub fn bytes(self) -> usize {
         match self {
-            Self::Int32 | Self::Int64 | Self::Mask => 8,
+            Self::Int64 | Self::Mask => 8,
             Self::Xmm => 16,
             Self::Ymm => 32,
             Self::Zmm => 64,
@@ -49,7 +47,7 @@ impl Bank {
 
     fn class(self) -> Class {
         match self {
-            Self::Int32 | Self::Int64 => Class::Int,
+            Self::Int64 => Class::Int,
             Self::Mask => Class::Mask,
             Self::Xmm | Self::Ymm | Self::Zmm => Class::Vector,
         }
