@@ -48,6 +48,11 @@ pub trait Arrays {
 pub struct Outline(SmallVec<[usize; 2]>);
 
 impl Outline {
+    #[inline]
+    pub fn lengths(&self) -> &[usize] {
+        &self.0
+    }
+
     /// Notes the length of the next list.
     pub fn push(&mut self, length: usize) {
         self.0.push(length);

@@ -1,11 +1,11 @@
 //! Running graphs: lazy arrays in, their elements out.
 
-use std::panic;
+use std::{panic, slice::from_ref};
 
 use super::{Arrays, LazyArray, arrays::Members};
 use crate::{
-    array::{Array, Element},
-    backend::Backend,
+    array::{Array, DType, Element},
+    backend::{Backend, Results},
     error::{Error, Result},
 };
 
@@ -16,8 +16,9 @@ use crate::{
 #[track_caller]
 pub fn compute<A: Arrays>(arrays: A) -> Result<A::Computed> {
     let members = Members::of(&arrays, panic::Location::caller());
-    let results = Backend::with_current(|backend| backend.compute(members.values()?))?;
-    Ok(members.outline.fill(results.into_iter(), A::computed))
+    let mut results = Results::new();
+    Backend::with_current(|backend| backend.compute(members.values()?, &mut results))?;
+    Ok(members.outline.fill(results.drain(..), A::computed))
 }
 
 /// Computes arrays as [`compute`] does, but returns them as lazy arrays with their ranges intact.
@@ -48,12 +49,17 @@ impl<T: Element> LazyArray<T> {
     /// Computes the one element of an array of rank 0.
     #[track_caller]
     pub fn item(&self) -> Result<T> {
-        let shape = self.try_shape()?;
+        let value = self.value()?;
+        let shape = value.shape();
         if shape.rank() != 0 {
             let problem =
                 format!("`item` needs an array of rank 0, but this one has shape {shape}");
             return Err(Error::invalid(problem, panic::Location::caller()));
         }
-        Ok(self.compute()?.first().expect("an array of rank 0 has one element").clone())
+        Backend::with_current(|backend| backend.persist(from_ref(value)))?;
+        let data = value.stored().filter(|data| data.dtype() == DType::of::<T>());
+        let data = data.expect("the array was just computed");
+        // SAFETY: an array of rank 0 has one element, which is a `T` (storage invariants 1 and 4).
+        Ok(unsafe { &*data.as_ptr().cast::<T>() }.clone())
     }
 }

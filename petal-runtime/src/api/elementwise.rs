@@ -3,7 +3,6 @@
 use std::{ops, panic};
 
 use num_complex::Complex;
-use smallvec::SmallVec;
 
 use super::{
     Analytic, Arrays, Bits, ComplexNumber, Float, Integer, IntoLazy, LazyArray, Number, Ordered,
@@ -18,17 +17,17 @@ use crate::{
     error::Location,
     graph::{
         Op,
-        build::{self, Operand, Operation},
+        build::{self, Operation},
         op::Function,
     },
 };
 
 fn apply(operation: Operation, arguments: &[Attempt<Argument>], at: Location) -> Attempt {
-    let mut operands: SmallVec<[Operand; 3]> = SmallVec::new();
-    for argument in arguments {
-        operands.push(argument.as_ref().map_err(Clone::clone)?.operand());
+    if let Some(error) = arguments.iter().find_map(|argument| argument.as_ref().err()) {
+        return Err(error.clone());
     }
-    Ok(build::apply(operation, &operands, at)?)
+    let operands = arguments.iter().filter_map(|argument| Some(argument.as_ref().ok()?.operand()));
+    Ok(build::apply_each(operation, operands, at)?)
 }
 
 /// The lazy array of an operation on some things that stand for arrays.

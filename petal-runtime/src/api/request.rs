@@ -84,8 +84,9 @@ fn background() -> Result<Arc<ThreadPool>> {
 fn start(members: &Members, progress: Arc<Progress>) -> Result<()> {
     let (roots, backend, pool) = (members.values()?.to_vec(), Backend::current()?, background()?);
     let work = move || {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| backend.compute(&roots)));
-        drop(roots);
+        let mut results = Results::new();
+        let compute = move || backend.compute(&roots, &mut results).map(|()| results);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(compute));
         progress.finish(outcome);
     };
     // A closure that is itself running in the background would wait for its own thread.

@@ -9,12 +9,26 @@ use super::Dims;
 pub type Strides = SmallVec<[isize; 4]>;
 
 /// The size and the stride of each axis.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// How many positions each axis has.
     pub dims: Dims,
     /// How far apart they lie.
     pub strides: Strides,
+}
+
+/// Every compute clones layouts, and `SmallVec` does so slowly, through an iterator.
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { dims: copied(&self.dims), strides: copied(&self.strides) }
+    }
+}
+
+#[inline]
+fn copied<T: Copy + Default>(list: &[T]) -> SmallVec<[T; 4]> {
+    let padded = std::array::from_fn(|place| list.get(place).copied().unwrap_or_default());
+    if list.len() <= 4 { SmallVec::from_buf_and_len(padded, list.len()) } else { list.into() }
 }
 
 impl Layout {

@@ -1,4 +1,6 @@
-//! One compute: some roots in, their elements out, and kept in their nodes.
+//! One compute: some roots in, their elements kept in their nodes.
+
+use std::{cell::Cell, slice::from_ref};
 
 use smallvec::SmallVec;
 
@@ -6,74 +8,102 @@ use super::{Backend, Destination, Signature};
 use crate::{
     array::Strided,
     error::Result,
-    graph::{Bindings, Graph, Snapshot, Stamp, Value},
+    graph::{Bindings, Snapshot, Stamp, Value, Walk, build},
 };
 
 /// The elements of each root.
 pub type Results = SmallVec<[Strided; 2]>;
 
 impl Backend {
-    /// Computes `roots` as one graph. The results are row-major.
-    pub(crate) fn compute(&self, roots: &[Value]) -> Result<Results> {
-        let row_major = |data: &Strided| data.layout().is_row_major();
-        let stored: SmallVec<[_; 2]> =
-            roots.iter().map(|root| root.stored().filter(row_major)).collect();
-        let missing = roots.iter().zip(&stored).filter(|(_, data)| data.is_none());
-        let missing: SmallVec<[Value; 2]> = missing.map(|(root, _)| root.clone()).collect();
-        let mut results = self.evaluate(&missing)?.into_iter();
-        Ok(stored.into_iter().filter_map(|data| data.or_else(|| results.next())).collect())
+    /// Computes `roots` as one graph, and appends their elements, row-major, to `results`.
+    pub(crate) fn compute(&self, roots: &[Value], results: &mut Results) -> Result<()> {
+        self.persist(roots)?;
+        for root in roots {
+            match root.stored() {
+                Some(data) if data.layout().is_row_major() => results.push(data),
+                // The user's own data may lie in any order.
+                _ => {
+                    let copy = build::crop(root, root.shape(), root.node.location())?;
+                    self.compute(from_ref(&copy), results)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Sees to it that every root has its elements, in any layout.
     pub(crate) fn persist(&self, roots: &[Value]) -> Result<()> {
-        let missing = roots.iter().filter(|root| root.stored().is_none());
-        self.evaluate(&missing.cloned().collect::<SmallVec<[_; 2]>>()).map(drop)
-    }
-
-    fn evaluate(&self, roots: &[Value]) -> Result<Results> {
-        if roots.is_empty() {
-            return Ok(Results::new());
+        thread_local! {
+            static SPARE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
         }
-        let mut snapshot = Snapshot::of(roots);
-        let bindings = snapshot.bindings()?;
-        let carried = snapshot.carried();
-        snapshot.graph.roots.extend(&carried);
-        let mut results = match self.run(&snapshot.graph, &bindings) {
+        let mut workspace = SPARE.take().unwrap_or_default();
+        workspace.roots.extend(roots.iter().filter(|root| !root.is_stored()).cloned());
+        if !workspace.roots.is_empty() {
+            workspace.evaluate(self)?;
+        }
+        if workspace.snapshot.graph.edges.len() <= Workspace::KEPT_EDGES {
+            workspace.clear();
+            SPARE.set(Some(workspace));
+        }
+        Ok(())
+    }
+}
+
+/// The lists that a compute fills. A thread reuses them, so that a small graph allocates none.
+#[derive(Default)]
+struct Workspace {
+    roots: Vec<Value>,
+    walk: Walk,
+    snapshot: Snapshot,
+    bindings: Bindings,
+    signature: Signature,
+    destinations: Vec<Destination>,
+}
+
+impl Workspace {
+    /// The room for a larger graph is given back.
+    const KEPT_EDGES: usize = 1 << 10;
+
+    fn evaluate(&mut self, backend: &Backend) -> Result<()> {
+        self.snapshot.take(&self.roots, &[], &mut self.walk);
+        self.snapshot.bind(&mut self.bindings)?;
+        self.signature.leaves.extend(self.bindings.leaves.iter().map(|leaf| leaf.layout().clone()));
+        let carried = self.snapshot.carried();
+        self.snapshot.graph.roots.extend(&carried);
+        if let Err(error) = self.run(backend) {
+            if carried.is_empty() {
+                return Err(error);
+            }
             // The fault may lie in an element of a loop's state that no root needs.
-            Err(_) if !carried.is_empty() => {
-                snapshot.graph.roots.truncate(roots.len());
-                self.run(&snapshot.graph, &bindings)
-            }
-            outcome => outcome,
-        }?;
+            self.snapshot.graph.roots.truncate(self.roots.len());
+            self.run(backend)?;
+        }
         let stamp = Stamp::next();
-        snapshot.mark_read(stamp);
-        for (port, result) in carried.into_iter().zip(results.drain(roots.len()..)) {
-            let state = snapshot.value(port);
-            state.mark_computed(stamp, true);
-            state.keep(result);
+        self.snapshot.mark_read(stamp);
+        let results = self.destinations.drain(..).filter_map(Destination::into_fresh);
+        for (place, (&port, result)) in self.snapshot.graph.roots.iter().zip(results).enumerate() {
+            let value = self.snapshot.value(port);
+            value.mark_computed(stamp, place >= self.roots.len());
+            value.keep(result);
         }
-        for (root, result) in roots.iter().zip(&mut results) {
-            // Data that was only copied into row-major order has lost no history.
-            if root.stored().is_none() {
-                root.mark_computed(stamp, false);
-                *result = root.keep(result.clone());
-            }
-        }
-        Ok(results)
+        Ok(())
     }
 
-    fn run(&self, graph: &Graph, bindings: &Bindings) -> Result<Results> {
-        let signature = Signature {
-            leaves: bindings.leaves.iter().map(|leaf| leaf.layout().clone()).collect(),
-            destinations: vec![None; graph.roots.len()],
-        };
-        let plan = self.engine().plan(graph, &signature)?;
-        let mut destinations: SmallVec<[_; 2]> =
-            graph.roots.iter().map(|_| Destination::Fresh(None)).collect();
+    fn run(&mut self, backend: &Backend) -> Result<()> {
+        let graph = &self.snapshot.graph;
+        self.signature.destinations.resize_with(graph.roots.len(), || None);
+        self.destinations.clear();
+        self.destinations.resize_with(graph.roots.len(), || Destination::Fresh(None));
+        let plan = backend.engine().plan(graph, &self.signature)?;
         // SAFETY: the plan is this graph's, for these leaves, and no destination is given.
-        unsafe { plan.run(graph, bindings, &mut destinations) }?;
-        Ok(destinations.into_iter().filter_map(Destination::into_fresh).collect())
+        unsafe { plan.run(graph, &self.bindings, &mut self.destinations) }
+    }
+
+    fn clear(&mut self) {
+        self.roots.clear();
+        self.snapshot.clear();
+        self.bindings.clear();
+        self.signature.leaves.clear();
     }
 }
 

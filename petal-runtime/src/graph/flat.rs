@@ -54,6 +54,16 @@ pub struct Bindings {
     pub locations: Vec<Location>,
 }
 
+impl Bindings {
+    /// Lets go of everything, but keeps the room.
+    pub fn clear(&mut self) {
+        self.leaves.clear();
+        self.scalars.clear();
+        self.closures.clear();
+        self.locations.clear();
+    }
+}
+
 impl Entry {
     /// This entry's scalars, out of the whole graph's.
     pub fn scalars<'a>(&self, all: &'a [u64]) -> &'a [u64] {

@@ -206,6 +206,7 @@ pub struct Form {
     hash: u64,
     kind: Kind,
     outputs: SmallVec<[ArrayType; 1]>,
+    tokens: SmallVec<[u64; 2]>,
 }
 
 impl Form {
@@ -213,7 +214,8 @@ impl Form {
     pub fn new(kind: Kind, outputs: impl IntoIterator<Item = ArrayType>) -> Arc<Self> {
         let outputs: SmallVec<_> = outputs.into_iter().collect();
         let hash = foldhash::fast::FixedState::default().hash_one((&kind, &outputs));
-        Arc::new(Self { hash, kind, outputs })
+        let tokens = outputs.iter().map(super::memo::type_token).collect();
+        Arc::new(Self { hash, kind, outputs, tokens })
     }
 
     /// A view of one input: the element at each position of `output` is the one at `map` of it.
@@ -224,6 +226,12 @@ impl Form {
         };
         let pieces = (!output.shape.is_empty()).then(whole).into_iter().collect();
         Self::new(Kind::Fuse(pieces), [output])
+    }
+
+    /// See [`super::Value::type_token`].
+    #[inline]
+    pub(super) fn type_token(&self, output: u32) -> u64 {
+        self.tokens[output as usize]
     }
 
     /// What the node does.

@@ -149,7 +149,8 @@ impl Snapshot {
         let size = |port| self.graph.array(port).shape.size().unwrap_or(usize::MAX);
         let mut lineages: Vec<Lineage> = Vec::with_capacity(self.nodes.len());
         for (at, (entry, node)) in self.graph.entries.iter().zip(&self.nodes).enumerate() {
-            let (inputs, own) = (self.graph.inputs(entry), size(Port::Node { entry: at as u32, output: 0 }));
+            let (inputs, own) =
+                (self.graph.inputs(entry), size(Port::Node { entry: at as u32, output: 0 }));
             let (mut turns, mut support) = (0, if inputs.is_empty() { own } else { 0 });
             for &port in inputs {
                 let Port::Node { entry, .. } = port else {
@@ -169,7 +170,8 @@ impl Snapshot {
 
     /// The newest entries that an earlier turn of a loop has produced too.
     fn repeated_state(&self, lineages: &[Lineage]) -> Vec<usize> {
-        let mut is_needed: Vec<bool> = self.nodes.iter().map(|node| node.first_read() == NEVER).collect();
+        let mut is_needed: Vec<bool> =
+            self.nodes.iter().map(|node| node.first_read() == NEVER).collect();
         let mut kept = Vec::new();
         for (at, entry) in self.graph.entries.iter().enumerate().rev() {
             let Lineage { turns, support, .. } = lineages[at];
@@ -179,7 +181,8 @@ impl Snapshot {
             let array = &entry.form.outputs()[0];
             let size = array.shape.size().unwrap_or(usize::MAX);
             let is_affordable = size <= support
-                || turns >= BROADCAST_TURNS && size.saturating_mul(array.dtype.size()) <= BROADCAST_BYTES;
+                || turns >= BROADCAST_TURNS
+                    && size.saturating_mul(array.dtype.size()) <= BROADCAST_BYTES;
             if self.nodes[at].first_read() != NEVER && is_affordable {
                 kept.push(at);
                 continue;

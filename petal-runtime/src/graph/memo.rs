@@ -1,32 +1,51 @@
 //! Remembers the forms that recent operations worked out, so that a loop does its shape algebra once.
 
-use std::{borrow::Borrow, cell::RefCell};
+use std::{
+    cell::RefCell,
+    convert::Infallible,
+    hash::Hasher,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::ArrayType;
+use super::{ArrayType, Value};
 use crate::{array::DType, index::Shape};
 
 /// Words that determine a result in full.
 #[derive(Clone, Debug, Default)]
-pub struct MemoKey(SmallVec<[u64; 48]>);
+pub struct MemoKey {
+    words: SmallVec<[u64; 32]>,
+    /// Of the words so far.
+    hash: u64,
+}
 
 impl MemoKey {
     /// Appends one word.
     #[inline]
     pub fn word(&mut self, word: u64) -> &mut Self {
-        self.0.push(word);
+        const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
+        let product = u128::from(self.hash ^ !word) * ODD;
+        self.hash = product as u64 ^ (product >> 64) as u64;
+        self.words.push(word);
         self
     }
 
     /// Appends the name of an operation, by its address.
     #[inline]
     pub fn name(&mut self, name: &'static str) -> &mut Self {
-        self.word(name.as_ptr().addr() as u64).word(name.len() as u64)
+        // Addresses leave their top byte free, and the length tells a name from its own prefix.
+        self.word(name.as_ptr().addr() as u64 ^ (name.len() as u64).rotate_right(8))
     }
 
-    /// Appends the type of an array.
+    /// Appends the shape and element type of an array, as one word.
+    #[inline]
+    pub fn input(&mut self, value: &Value) -> &mut Self {
+        self.word(value.type_token())
+    }
+
+    /// Appends a shape and an element type.
     #[inline]
     pub fn array(&mut self, array: &ArrayType) -> &mut Self {
         self.word(type_code(array.dtype)).shape(&array.shape)
@@ -41,13 +60,9 @@ impl MemoKey {
     /// Appends a shape, rank first, so that lists of shapes cannot run together.
     #[inline]
     pub fn shape(&mut self, shape: &Shape) -> &mut Self {
-        self.0.push(shape.rank() as u64);
+        self.word(shape.rank() as u64);
         for range in shape.ranges() {
-            self.0.extend_from_slice(&[
-                range.first() as u64,
-                range.stride() as u64,
-                range.len() as u64,
-            ]);
+            self.word(range.first() as u64).word(range.stride() as u64).word(range.len() as u64);
         }
         self
     }
@@ -71,7 +86,19 @@ fn type_code(dtype: DType) -> u64 {
     }
 }
 
-impl std::hash::Hasher for MemoKey {
+/// A number that stands for `array` and for no other type. One type may get several in time.
+pub(super) fn type_token(array: &ArrayType) -> u64 {
+    static UNUSED: AtomicU64 = AtomicU64::new(0);
+    thread_local! {
+        static TOKENS: Memo<u64> = Memo::default();
+    }
+    // Relaxed: the numbers need only differ.
+    let new = || Ok::<_, Infallible>(UNUSED.fetch_add(1, Ordering::Relaxed));
+    let Ok(token) = TOKENS.with(|tokens| tokens.get(MemoKey::default().array(array), new));
+    token
+}
+
+impl Hasher for MemoKey {
     fn finish(&self) -> u64 {
         unreachable!("a key records what is written to it, and is never reduced to a hash")
     }
@@ -81,14 +108,18 @@ impl std::hash::Hasher for MemoKey {
         for chunk in bytes.chunks(8) {
             let mut word = [0; 8];
             word[..chunk.len()].copy_from_slice(chunk);
-            self.0.push(u64::from_ne_bytes(word));
+            self.word(u64::from_ne_bytes(word));
         }
     }
 }
 
 /// A bounded table from keys to results. Keep one in a `thread_local!` for each operation.
 #[derive(Debug)]
-pub struct Memo<V>(RefCell<HashMap<Box<[u64]>, V>>);
+pub struct Memo<V>(RefCell<HashMap<u64, Known<V>>>);
+
+/// A result and the words of its key. Keys with equal hashes replace each other.
+#[derive(Debug)]
+struct Known<V>(Box<[u64]>, V);
 
 impl<V> Default for Memo<V> {
     fn default() -> Self {
@@ -103,16 +134,22 @@ impl<V: Clone> Memo<V> {
     /// The result for `key`, from `make` unless it is remembered. Errors are not remembered.
     #[inline]
     pub fn get<E>(&self, key: &MemoKey, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        let key: &[u64] = key.0.borrow();
-        if let Some(known) = self.0.borrow().get(key) {
+        if let Some(Known(words, known)) = self.0.borrow().get(&key.hash)
+            && words.iter().eq(&key.words)
+        {
             return Ok(known.clone());
         }
+        self.learn(key, make)
+    }
+
+    #[cold]
+    fn learn<E>(&self, key: &MemoKey, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
         let value = make()?;
         let mut table = self.0.borrow_mut();
         if table.len() >= Self::CAPACITY {
             table.clear();
         }
-        table.insert(key.into(), value.clone());
+        table.insert(key.hash, Known(key.words[..].into(), value.clone()));
         Ok(value)
     }
 }

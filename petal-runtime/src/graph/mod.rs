@@ -28,4 +28,4 @@ pub use memo::{Memo, MemoKey};
 pub use node::{Node, Recipe, Value};
 pub use op::Op;
 pub use routine::{Routine, Transform};
-pub use snapshot::{Leaf, Snapshot};
+pub use snapshot::{Leaf, Snapshot, Walk};

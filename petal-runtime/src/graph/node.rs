@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use parking_lot::{Mutex, MutexGuard};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{ArrayType, Closure, Form, Kind, history::Stamps};
 use crate::{
@@ -25,11 +25,15 @@ pub struct Recipe {
 
 impl Recipe {
     /// A recipe with inputs alone.
+    #[inline]
     pub fn reading(inputs: impl IntoIterator<Item = Value>) -> Self {
-        Self { inputs: inputs.into_iter().collect(), ..Self::default() }
+        let mut recipe = Self::default();
+        inputs.into_iter().for_each(|input| recipe.inputs.push(input));
+        recipe
     }
 }
 
+#[derive(Default)]
 pub(super) struct State {
     /// Emptied once every output has data.
     pub recipe: Recipe,
@@ -55,12 +59,18 @@ impl Node {
     /// A node that has not been computed. The recipe must fit the form.
     #[inline]
     pub fn new(form: Arc<Form>, recipe: Recipe, location: Location) -> Arc<Self> {
-        Self::in_state(form, State { recipe, data: Vec::new() }, location)
+        Self::assemble(form, location, |state| state.recipe = recipe)
     }
 
+    /// Fills the state where it will stay. Copying one that was just written would stall.
     #[inline]
-    fn in_state(form: Arc<Form>, state: State, location: Location) -> Arc<Self> {
-        Arc::new(Self { form, location, state: Mutex::new(state), stamps: Stamps::default() })
+    fn assemble(form: Arc<Form>, location: Location, fill: impl FnOnce(&mut State)) -> Arc<Self> {
+        let mut room = Arc::<Self>::new_uninit();
+        let place = Arc::get_mut(&mut room).expect("nothing shares a new allocation");
+        let node = Self { form, location, state: Mutex::default(), stamps: Stamps::default() };
+        fill(place.write(node).state.get_mut());
+        // SAFETY: it was just written.
+        unsafe { room.assume_init() }
     }
 
     /// What it computes.
@@ -85,19 +95,18 @@ impl Node {
 
 /// Takes a long chain apart in a loop, where the default would recurse once for each node.
 impl Drop for Node {
+    #[inline]
     fn drop(&mut self) {
-        let inputs = &mut self.state.get_mut().recipe.inputs;
-        if inputs.is_empty() {
-            return;
-        }
-        let mut orphans: SmallVec<[Value; 16]> = smallvec![];
-        orphans.extend(inputs.drain(..));
+        let orphans = &mut self.state.get_mut().recipe.inputs;
+        // A shared node is only let go of. Should another thread do so too meanwhile, that node's
+        // own `drop` takes over, one frame deeper.
+        let is_last = |value: &Value| Arc::strong_count(&value.node) == 1;
         while let Some(mut value) = orphans.pop() {
-            if let Some(node) = Arc::get_mut(&mut value.node) {
-                orphans.extend(node.state.get_mut().recipe.inputs.drain(..));
-            } else if let Some(mut node) = Arc::into_inner(value.node) {
-                // Another thread let go in between.
-                orphans.extend(node.state.get_mut().recipe.inputs.drain(..));
+            if is_last(&value)
+                && let Some(node) = Arc::get_mut(&mut value.node)
+            {
+                let inputs = &mut node.state.get_mut().recipe.inputs;
+                std::iter::from_fn(|| inputs.pop()).filter(is_last).for_each(|it| orphans.push(it));
             }
         }
     }
@@ -119,6 +128,12 @@ impl Value {
         Self { node: Node::new(form, recipe, location), output: 0 }
     }
 
+    /// The first output of a new node, whose empty recipe `fill` writes in place.
+    #[inline]
+    pub fn assemble(form: Arc<Form>, location: Location, fill: impl FnOnce(&mut Recipe)) -> Self {
+        Self { node: Node::assemble(form, location, |state| fill(&mut state.recipe)), output: 0 }
+    }
+
     /// Stored elements, under a shape with the same dims.
     pub fn data(data: Strided, shape: Shape, location: Location) -> Self {
         assert!(shape.dimensions() == data.layout().dims, "the shape must fit the data");
@@ -128,8 +143,7 @@ impl Value {
 
     /// Stored elements, under a form of [`Kind::Data`] that fits them.
     pub(super) fn holding(form: Arc<Form>, data: Strided, location: Location) -> Self {
-        let state = State { recipe: Recipe::default(), data: vec![Some(data)] };
-        Self { node: Node::in_state(form, state, location), output: 0 }
+        Self { node: Node::assemble(form, location, |state| state.data = vec![Some(data)]), output: 0 }
     }
 
     /// A placeholder.
@@ -149,6 +163,12 @@ impl Value {
         &self.array().shape
     }
 
+    /// A word that only arrays of this shape and element type have.
+    #[inline]
+    pub fn type_token(&self) -> u64 {
+        self.node.form.type_token(self.output)
+    }
+
     /// The type of its elements.
     #[inline]
     pub fn dtype(&self) -> DType {
@@ -160,18 +180,26 @@ impl Value {
         self.node.state().data(self.output).cloned()
     }
 
-    /// Keeps a result, unless another thread was first, and returns the one that is kept.
-    pub fn keep(&self, result: Strided) -> Strided {
+    /// Whether it is data or has been computed.
+    pub fn is_stored(&self) -> bool {
+        self.node.state().data(self.output).is_some()
+    }
+
+    /// Keeps a result, unless another thread was first.
+    pub fn keep(&self, result: Strided) {
         let mut state = self.node.state();
-        state.data.resize(self.node.form.outputs().len(), None);
-        let kept = state.data(self.output).cloned().unwrap_or_else(|| result.clone());
-        state.data[self.output as usize] = Some(kept.clone());
+        if state.data.is_empty() {
+            state.data = self.node.form.outputs().iter().map(|_| None).collect();
+        }
+        let mut result = Some(result);
+        if let slot @ None = &mut state.data[self.output as usize] {
+            *slot = result.take();
+        }
         let complete = state.data.iter().all(Option::is_some);
         let history = complete.then(|| std::mem::take(&mut state.recipe));
         // Dropping may run the user's code, which may come back to this node.
         drop(state);
-        drop(history);
-        kept
+        drop((history, result));
     }
 
     /// What tells this array from every other that is alive.

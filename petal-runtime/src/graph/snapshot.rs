@@ -3,11 +3,11 @@
 //! Each node is locked once and alone, so computes that share nodes neither wait for each other
 //! nor see a node change halfway.
 
-use std::{ops::Range, sync::Arc};
+use std::{iter::once, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{Bindings, Closure, Entry, Graph, Kind, Node, Port, Value};
+use super::{Bindings, Closure, Entry, Graph, Kind, Node, Port, Recipe, Value};
 use crate::{
     array::Strided,
     error::{Error, Location, Result},
@@ -37,15 +37,22 @@ pub struct Snapshot {
     pub closures: Vec<Closure>,
 }
 
-enum Step {
-    Visit(Value),
-    /// All inputs are done, and their ports are on top of the stack.
-    Finish {
-        value: Value,
-        inputs: usize,
-        scalars: Range<u32>,
-        closures: Range<u32>,
-    },
+/// A node whose inputs are being visited. Their ports gather on top of the stack.
+struct Open {
+    value: Value,
+    /// How many arrays are pending once its inputs are done.
+    height: usize,
+    inputs: u32,
+    scalars: Range<u32>,
+    closures: Range<u32>,
+}
+
+/// The stacks and the table of a walk, which can serve many walks.
+#[derive(Default)]
+pub struct Walk {
+    seen: HashMap<(usize, u32), Port>,
+    pending: Vec<Value>,
+    open: Vec<Open>,
 }
 
 impl Snapshot {
@@ -57,68 +64,85 @@ impl Snapshot {
     /// As [`Self::of`], but `floor` are the first leaves, whether the roots reach them or not.
     pub fn above(roots: &[Value], floor: &[Value]) -> Self {
         let mut snapshot = Self::default();
-        let mut seen: HashMap<(usize, u32), Port> = HashMap::default();
-        for value in floor {
-            let port = snapshot.add_leaf(value.clone(), None);
-            seen.insert(value.id(), port);
-        }
-        let mut ports: Vec<Port> = Vec::with_capacity(16);
-        let mut steps: Vec<Step> = Vec::with_capacity(16);
-        steps.extend(roots.iter().rev().cloned().map(Step::Visit));
-        while let Some(step) = steps.pop() {
-            match step {
-                Step::Visit(value) => {
-                    if let Some(&port) = seen.get(&value.id()) {
-                        ports.push(port);
-                    } else if let Some(leaf) = snapshot.open(value, &mut steps) {
-                        let id = leaf.value.id();
-                        let port = snapshot.add_leaf(leaf.value, leaf.data);
-                        seen.insert(id, port);
-                        ports.push(port);
-                    }
-                }
-                Step::Finish { value, inputs, scalars, closures } => {
-                    let graph = &mut snapshot.graph;
-                    let entry = graph.entries.len() as u32;
-                    let first_edge = graph.edges.len() as u32;
-                    graph.edges.extend(ports.drain(ports.len() - inputs..));
-                    let form = value.node.form().clone();
-                    for output in 0..form.outputs().len() as u32 {
-                        seen.entry((value.id().0, output)).or_insert(Port::Node { entry, output });
-                    }
-                    let edges = first_edge..graph.edges.len() as u32;
-                    graph.entries.push(Entry { form, edges, scalars, closures });
-                    ports.push(Port::Node { entry, output: value.output });
-                    snapshot.nodes.push(value.node);
-                }
-            }
-        }
-        snapshot.graph.roots = ports;
+        snapshot.take(roots, floor, &mut Walk::default());
         snapshot
     }
 
-    /// Queues the inputs of a new array, or returns it as a leaf.
-    fn open(&mut self, value: Value, steps: &mut Vec<Step>) -> Option<Leaf> {
-        let state = value.node.state();
-        let data = state.data(value.output).cloned();
-        if data.is_some() || matches!(value.node.form().kind(), Kind::Unknown) {
-            drop(state);
-            return Some(Leaf { value, data });
+    /// Makes an empty snapshot what [`Self::above`] returns.
+    pub fn take(&mut self, roots: &[Value], floor: &[Value], walk: &mut Walk) {
+        for value in floor {
+            walk.seen.insert(value.id(), self.add_leaf(value.clone(), None));
         }
-        let recipe = &state.recipe;
+        walk.pending.extend(roots.iter().rev().cloned());
+        // The list of roots serves as the stack of ports, on which only they remain.
+        while let Some(value) = walk.pending.pop() {
+            let known = walk.seen.get(&value.id()).copied();
+            if let Some(port) = known.or_else(|| self.open(value, walk)) {
+                self.graph.roots.push(port);
+            }
+            while let Some(open) = walk.open.pop_if(|open| open.height == walk.pending.len()) {
+                self.close(open, walk);
+            }
+        }
+        walk.seen.clear();
+    }
+
+    /// Lets go of every node, but keeps the room for the next [`Self::take`].
+    pub fn clear(&mut self) {
+        let Graph { leaves, entries, edges, roots } = &mut self.graph;
+        leaves.clear();
+        entries.clear();
+        edges.clear();
+        roots.clear();
+        // Readers first, so that each node goes alone.
+        while self.nodes.pop().is_some() {}
+        self.leaves.clear();
+        self.scalars.clear();
+        self.closures.clear();
+    }
+
+    /// Queues the inputs of a new array, or makes it a leaf.
+    #[inline]
+    fn open(&mut self, value: Value, walk: &mut Walk) -> Option<Port> {
+        let state = value.node.state();
+        let data = state.data(value.output);
+        if data.is_some() || matches!(value.node.form().kind(), Kind::Unknown) {
+            let (id, data) = (value.id(), data.cloned());
+            drop(state);
+            let port = self.add_leaf(value, data);
+            walk.seen.insert(id, port);
+            return Some(port);
+        }
+        let Recipe { inputs, scalars, closures } = &state.recipe;
         let span = |start: usize, len: usize| start as u32..(start + len) as u32;
-        steps.push(Step::Finish {
-            value: value.clone(),
-            inputs: recipe.inputs.len(),
-            scalars: span(self.scalars.len(), recipe.scalars.len()),
-            closures: span(self.closures.len(), recipe.closures.len()),
-        });
-        self.scalars.extend_from_slice(&recipe.scalars);
-        self.closures.extend_from_slice(&recipe.closures);
-        steps.extend(recipe.inputs.iter().rev().cloned().map(Step::Visit));
+        let (height, count) = (walk.pending.len(), inputs.len() as u32);
+        let spans = (span(self.scalars.len(), scalars.len()), span(self.closures.len(), closures.len()));
+        // One by one: these lists are too short to be worth a call of `memcpy`.
+        scalars.iter().for_each(|&bits| self.scalars.push(bits));
+        closures.iter().for_each(|closure| self.closures.push(closure.clone()));
+        walk.pending.extend(inputs.iter().rev().cloned());
+        drop(state);
+        // `extend` writes in place, where `push` would copy through the stack and stall.
+        walk.open.extend(once(Open { value, height, inputs: count, scalars: spans.0, closures: spans.1 }));
         None
     }
 
+    /// Adds the entry of a node whose inputs are done.
+    #[inline]
+    fn close(&mut self, Open { value, inputs, scalars, closures, .. }: Open, walk: &mut Walk) {
+        let Graph { entries, edges, roots: ports, .. } = &mut self.graph;
+        let (entry, first_edge) = (entries.len() as u32, edges.len() as u32);
+        ports.drain(ports.len() - inputs as usize..).for_each(|port| edges.push(port));
+        let form = value.node.form().clone();
+        for output in 0..form.outputs().len() as u32 {
+            walk.seen.entry((value.id().0, output)).or_insert(Port::Node { entry, output });
+        }
+        entries.extend(once(Entry { form, edges: first_edge..edges.len() as u32, scalars, closures }));
+        ports.push(Port::Node { entry, output: value.output });
+        self.nodes.push(value.node);
+    }
+
+    #[inline]
     fn add_leaf(&mut self, value: Value, data: Option<Strided>) -> Port {
         self.graph.leaves.push(value.array().clone());
         self.leaves.push(Leaf { value, data });
@@ -142,17 +166,23 @@ impl Snapshot {
 
     /// What the graph runs on, or an error if it depends on an unknown.
     pub fn bindings(&self) -> Result<Bindings> {
-        let data = |leaf: &Leaf| {
-            leaf.data.clone().ok_or_else(|| Error::Unknown {
-                shape: Box::new(leaf.value.shape().clone()),
-                at: leaf.value.node.location(),
-            })
-        };
-        Ok(Bindings {
-            leaves: self.leaves.iter().map(data).collect::<Result<_>>()?,
-            scalars: self.scalars.clone(),
-            closures: self.closures.clone(),
-            locations: self.locations(),
-        })
+        let mut bindings = Bindings::default();
+        self.bind(&mut bindings)?;
+        Ok(bindings)
+    }
+
+    /// Makes empty bindings what [`Self::bindings`] returns.
+    pub fn bind(&self, bindings: &mut Bindings) -> Result<()> {
+        for Leaf { value, data } in &self.leaves {
+            let Some(data) = data else {
+                let shape = Box::new(value.shape().clone());
+                return Err(Error::Unknown { shape, at: value.node.location() });
+            };
+            bindings.leaves.push(data.clone());
+        }
+        bindings.scalars.extend_from_slice(&self.scalars);
+        bindings.closures.extend_from_slice(&self.closures);
+        bindings.locations.extend(self.nodes.iter().map(|node| node.location()));
+        Ok(())
     }
 }

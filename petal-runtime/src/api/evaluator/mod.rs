@@ -1,16 +1,16 @@
 //! A graph as a reusable function: values for its unknowns in, its results out.
 //!
-//! A call borrows a prepared plan with its bindings, points those at the caller's arrays, runs,
-//! and hands them back. So a warm call allocates nothing, and calls can run at once.
+//! A call claims a prepared plan with its bindings, points those at the caller's arrays, and runs.
+//! So a warm call allocates nothing. Nobody waits for a claimed plan: another call prepares its own.
 
 mod places;
 
 use std::{fmt, marker::PhantomData, panic, sync::Arc};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use self::places::{Extent, Place, Places};
+use self::places::{Extent, Place, Places, same};
 pub use self::places::{Inputs, NewArray, Outputs};
 use super::{
     Arrays,
@@ -56,7 +56,8 @@ impl<U: Arrays, R: Arrays> Evaluator<U, R> {
     /// Computes the results as new arrays. `values` are only read, and are not copied.
     #[track_caller]
     pub fn call(&self, values: impl Inputs<U>) -> Result<R::Computed> {
-        let (mut inputs, mut outputs) = (Places::default(), Places::default());
+        let mut inputs = Places::default();
+        let mut outputs = Places::default();
         values.locate(&mut inputs);
         let new = Place { origin: std::ptr::null_mut(), extent: Extent::Absent };
         outputs.outline = self.function.results.clone();
@@ -64,7 +65,7 @@ impl<U: Arrays, R: Arrays> Evaluator<U, R> {
         let mut made = Results::new();
         // SAFETY: the places are borrowed arrays of the types in `U`.
         unsafe { self.function.call(&inputs, &outputs, &mut made, panic::Location::caller()) }?;
-        Ok(outputs.outline.fill(made.into_iter(), R::computed))
+        Ok(outputs.outline.fill(made.drain(..), R::computed))
     }
 
     /// Computes the results into the caller's storage. A warm call allocates nothing.
@@ -72,7 +73,8 @@ impl<U: Arrays, R: Arrays> Evaluator<U, R> {
     /// After an error, what the destinations hold is unspecified.
     #[track_caller]
     pub fn call_into<D: Outputs<R>>(&self, values: impl Inputs<U>, mut destinations: D) -> Result<D::Made> {
-        let (mut inputs, mut outputs) = (Places::default(), Places::default());
+        let mut inputs = Places::default();
+        let mut outputs = Places::default();
         values.locate(&mut inputs);
         destinations.locate(&mut outputs);
         let mut made = Results::new();
@@ -99,10 +101,11 @@ struct Function {
     fixed: Bindings,
     unknowns: Outline,
     results: Outline,
-    /// The plans that no call is using, the most recent last.
-    #[allow(clippy::vec_box, reason = "a call moves one out and back")]
-    idle: Mutex<Vec<Box<Prepared>>>,
+    /// Filled from the front. A call holds the lock of the one that it runs.
+    slots: Box<[Slot]>,
 }
+
+type Slot = Mutex<Option<Box<Prepared>>>;
 
 /// A plan, and bindings whose first leaves are stale between calls.
 struct Prepared {
@@ -122,7 +125,7 @@ impl Prepared {
 
 impl Function {
     /// Enough for a few layouts on each of many threads.
-    const IDLE_PLANS: usize = 256;
+    const SLOTS: usize = 256;
 
     fn new(unknowns: Members, results: Members, at: Location) -> Result<Self> {
         let parameters = unknowns.values()?;
@@ -141,7 +144,7 @@ impl Function {
             parameters,
             unknowns: unknowns.outline,
             results: results.outline,
-            idle: Mutex::default(),
+            slots: (0..Self::SLOTS).map(|_| Slot::default()).collect(),
         })
     }
 
@@ -152,13 +155,14 @@ impl Function {
     /// If their outlines are right, the places describe live arrays with the element types of the
     /// unknowns and the results. Nothing else uses the outputs or writes to the inputs meanwhile.
     unsafe fn call(&self, inputs: &Places, outputs: &Places, made: &mut Results, at: Location) -> Result<()> {
-        if inputs.outline != self.unknowns || outputs.outline != self.results {
+        if !same(inputs.outline.lengths(), self.unknowns.lengths()) || !same(outputs.outline.lengths(), self.results.lengths()) {
             return Err(self.miscounted(inputs, outputs, at));
         }
         let (inputs, outputs) = (&inputs.list[..], &outputs.list[..]);
-        let mut prepared = match self.take_idle(inputs, outputs) {
+        let (mut claimed, mut unshared) = (self.claim(inputs, outputs), None);
+        let prepared = match claimed.as_deref_mut().unwrap_or(&mut unshared) {
             Some(prepared) => prepared,
-            None => self.prepare(inputs, outputs, at)?,
+            vacant => vacant.insert(self.prepare(inputs, outputs, at)?),
         };
         for (leaf, place) in prepared.bindings.leaves.iter_mut().zip(inputs) {
             // SAFETY: the array has the leaf's layout and type, and outlives the run, which is the
@@ -173,9 +177,7 @@ impl Function {
             });
         }
         // SAFETY: the plan is this graph's, for these layouts. The caller vouches for the rest.
-        let outcome = unsafe { prepared.plan.run(&self.graph, &prepared.bindings, &mut destinations) };
-        self.put_back(prepared);
-        outcome?;
+        unsafe { prepared.plan.run(&self.graph, &prepared.bindings, &mut destinations) }?;
         for destination in &mut destinations {
             if let Destination::Fresh(result) = destination {
                 let owned = result.take().filter(|result| !result.is_borrowed());
@@ -185,20 +187,16 @@ impl Function {
         Ok(())
     }
 
+    /// A free slot that is empty or serves these arrays, unless all are in use.
     #[inline]
-    fn take_idle(&self, inputs: &[Place], outputs: &[Place]) -> Option<Box<Prepared>> {
-        let mut idle = self.idle.lock();
-        let place = idle.iter().rposition(|prepared| prepared.serves(inputs, outputs))?;
-        if place + 1 == idle.len() { idle.pop() } else { Some(idle.remove(place)) }
-    }
-
-    #[inline]
-    fn put_back(&self, prepared: Box<Prepared>) {
-        let mut idle = self.idle.lock();
-        if idle.len() == Self::IDLE_PLANS {
-            idle.remove(0);
-        }
-        idle.push(prepared);
+    fn claim(&self, inputs: &[Place], outputs: &[Place]) -> Option<MutexGuard<'_, Option<Box<Prepared>>>> {
+        let free = || self.slots.iter().filter_map(Mutex::try_lock);
+        let fitting = free().find(|slot| slot.as_ref().is_none_or(|it| it.serves(inputs, outputs)));
+        fitting.or_else(|| {
+            let mut evicted = free().next()?;
+            *evicted = None;
+            Some(evicted)
+        })
     }
 
     #[cold]

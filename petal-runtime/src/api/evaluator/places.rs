@@ -22,14 +22,19 @@ pub enum Extent<'a> {
     Absent,
 }
 
+/// Compares lists that are too short to be worth a call of `memcmp`.
+#[inline]
+pub(super) fn same<T: PartialEq>(left: &[T], right: &[T]) -> bool {
+    left.len() == right.len() && left.iter().zip(right).all(|(left, right)| left == right)
+}
+
 impl Extent<'_> {
     /// Whether a plan for `layout` serves.
     #[inline]
     pub(super) fn is(&self, layout: Option<&Layout>) -> bool {
         match (*self, layout) {
-            // Element by element, because these lists are too short to be worth a call of `memcmp`.
             (Self::Strided { dims, strides }, Some(layout)) => {
-                dims.iter().eq(&layout.dims) && strides.iter().eq(&layout.strides)
+                same(dims, &layout.dims) && same(strides, &layout.strides)
             }
             (Self::Flat(len), Some(layout)) => len == layout.len() && layout.is_row_major(),
             (Self::Absent, None) => true,

@@ -89,28 +89,38 @@ impl<C: Into<Constant>> From<C> for Operand<'_> {
 
 /// `operation` at every index of the operands, which are broadcast and are not opaque.
 pub fn apply(operation: impl Into<Operation>, operands: &[Operand], at: Location) -> Result<Value> {
-    let operation = operation.into();
-    let mut key = MemoKey::default();
-    let mut recipe = Recipe::default();
-    key.name("apply").value(operation);
-    for operand in operands {
-        match *operand {
-            Operand::Array(value) => {
-                key.array(value.array());
-                recipe.inputs.push(value.clone());
-            }
-            Operand::Scalar(constant) => {
-                key.scalar(constant.dtype);
-                constant.bits().iter().for_each(|&bits| recipe.scalars.push(bits));
-            }
-        }
-    }
-    let form = remembered(&key, at, || applied(operation, operands, &recipe.inputs))?;
-    Ok(Value::new(form, recipe, at))
+    apply_each(operation.into(), operands.iter().copied(), at)
 }
 
-fn applied(operation: Operation, operands: &[Operand], inputs: &[Value]) -> Formed {
-    let shape = aligned(inputs)?;
+/// As [`apply`], for operands that are not in a list.
+#[inline]
+pub fn apply_each<'a>(
+    operation: Operation,
+    operands: impl Iterator<Item = Operand<'a>> + Clone,
+    at: Location,
+) -> Result<Value> {
+    let mut key = MemoKey::default();
+    key.name("apply").value(operation);
+    for operand in operands.clone() {
+        match operand {
+            Operand::Array(value) => key.input(value),
+            Operand::Scalar(constant) => key.scalar(constant.dtype),
+        };
+    }
+    let form = remembered(&key, at, || applied(operation, &operands.clone().collect::<Vec<_>>()))?;
+    Ok(Value::assemble(form, at, |recipe| {
+        operands.for_each(|operand| match operand {
+            Operand::Array(value) => recipe.inputs.push(value.clone()),
+            Operand::Scalar(constant) => constant.bits().iter().for_each(|&bits| recipe.scalars.push(bits)),
+        });
+    }))
+}
+
+fn applied(operation: Operation, operands: &[Operand]) -> Formed {
+    let shape = aligned(operands.iter().filter_map(|operand| match operand {
+        Operand::Array(value) => Some(value.shape()),
+        Operand::Scalar(_) => None,
+    }))?;
     let mut expr = ExprBuilder::default();
     let (mut reads, mut slots) = (Vec::new(), 0..);
     let mut parts: SmallVec<[Parts; 3]> = SmallVec::new();
@@ -165,7 +175,7 @@ pub fn indices(shape: &Shape, axis: usize, at: Location) -> Result<Value> {
 
 /// The shape that `values` broadcast to.
 pub fn common_shape(values: &[Value], at: Location) -> Result<Shape> {
-    aligned(values).map_err(|problem| problem.at(at))
+    aligned(values.iter().map(Value::shape)).map_err(|problem| problem.at(at))
 }
 
 /// The same arrays on their common shape. Those that have it already are returned as they are.
@@ -181,10 +191,10 @@ pub fn broadcast(values: &[Value], at: Location) -> Result<SmallVec<[Value; 2]>>
     values.iter().map(widen).collect()
 }
 
-fn aligned(values: &[Value]) -> Result<Shape, Problem> {
+fn aligned<'a>(shapes: impl Iterator<Item = &'a Shape>) -> Result<Shape, Problem> {
     // Each range so far, and the shape that it came from.
     let mut axes: SmallVec<[(Range, &Shape); 4]> = SmallVec::new();
-    for shape in values.iter().map(Value::shape) {
+    for shape in shapes {
         for (axis, &range) in shape.ranges().iter().enumerate() {
             match axes.get(axis) {
                 None => axes.push((range, shape)),

@@ -22,7 +22,7 @@ use std::{hash::Hash, sync::Arc};
 
 pub use call::{call, custom};
 pub use combine::{fuse, overwrite, pad, roll, stack, stack_new_axis, update};
-pub use elementwise::{Constant, Operand, apply, broadcast, common_shape, fill, indices};
+pub use elementwise::{Constant, Operand, apply, apply_each, broadcast, common_shape, fill, indices};
 pub use keyed::{gather, gather_along, scatter_add};
 pub use lanes::{argsort, cumulate, fft, fourier, sort};
 pub use matmul::matmul;
@@ -83,7 +83,9 @@ thread_local! {
 /// The form for `key`, from `make` unless it is remembered.
 #[inline]
 fn remembered(key: &MemoKey, at: Location, make: impl FnOnce() -> Formed) -> Result<Arc<Form>> {
-    FORMS.with(|forms| forms.get(key, || make().and_then(countable).map_err(|error| error.at(at))))
+    // A boxed error keeps the result of a hit in registers.
+    let make = || make().and_then(countable).map_err(Box::new);
+    FORMS.with(|forms| forms.get(key, make)).map_err(|problem| problem.at(at))
 }
 
 /// Refuses outputs whose elements later stages could not count.
@@ -108,7 +110,7 @@ fn form(
     let mut key = MemoKey::default();
     key.name(name).value(parameters);
     for input in inputs {
-        key.array(input.array());
+        key.input(input);
     }
     remembered(&key, at, make)
 }
@@ -123,7 +125,7 @@ fn node(
     make: impl FnOnce() -> Formed,
 ) -> Result<Value> {
     let form = form(name, parameters, inputs, at, make)?;
-    Ok(Value::new(form, Recipe::reading(inputs.iter().cloned()), at))
+    Ok(Value::assemble(form, at, |recipe| inputs.iter().for_each(|it| recipe.inputs.push(it.clone()))))
 }
 
 /// A shape from the user, unless it is failed. No memo key tells a failed shape from an empty one.
