@@ -65,6 +65,8 @@ fn operators_take_arrays_and_scalars_on_either_side() {
     let x = lazy([1f32, 2.0]);
     check(1.0 - 2.0 * &x / 4.0 + x.clone(), [1.5, 2.0]);
     check(-&x % 2.0, [-1.0, -0.0]);
+    check((0.5 * &x).sum() + (1.0 - x.clone()).min(), 0.5);
+    check(stack(0, [1f32, 2.0].iter().map(|factor| &x * factor)), &[1.0, 2.0, 2.0, 4.0][..]);
     let mut y = x.clone();
     y *= &x;
     y -= 1.0;

@@ -182,3 +182,24 @@ fn the_testing_back_end_reports_a_disagreement() {
     let outcome = with_backend(&both, || impure.compute());
     mentions(outcome, &["reference and portable disagree", "is 0.0 in one and 1.0"]);
 }
+
+/// The default is read once in a process, so this test runs itself again for each setting.
+#[test]
+fn the_environment_chooses_the_default_back_end() {
+    const EXPECTED: &str = "PETAL_TEST_EXPECTS";
+    if let Ok(expected) = std::env::var(EXPECTED) {
+        let outcome = (lazy(1) + 1).item().and_then(|_| Backend::current());
+        let found = outcome.map_or_else(|error| error.to_string(), |backend| backend.name().into());
+        return assert!(found.starts_with(&expected), "{found}");
+    }
+    let refused = "PETAL_BACKEND: the back end `neon` is not part";
+    for (name, expected) in
+        [("reference", "reference"), ("portable", "portable"), ("neon", refused)]
+    {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.arg("the_environment_chooses");
+        command.envs([("PETAL_BACKEND", name), ("PETAL_DEBUG", "1"), (EXPECTED, expected)]);
+        let report = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        assert!(report.contains(" 1 passed"), "{report}");
+    }
+}

@@ -3,6 +3,7 @@
 mod closures;
 mod combining;
 mod convergence;
+mod costs;
 mod elementwise;
 mod errors;
 mod evaluation;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ndarray::{ArrayD, ArrayRef, ArrayView, Dimension};
 use smallvec::SmallVec;
 
-use super::{Integer, LazyArray, lazy_array::Attempt};
+use super::{Integer, LazyArray, lazy_array::Attempt, table::each_type};
 use crate::{
     array::{Array, Element, Strided},
     error::{Error, Location},
@@ -109,6 +109,8 @@ into_lazy! {
     [D: Dimension] &ndarray::Array<T, D> => |array, at| Argument::data(array.clone().into(), at);
     [D: Dimension] &ArrayRef<T, D> => |array, at| Argument::data(array.to_owned().into(), at);
     [D: Dimension] ArrayView<'_, T, D> => |view, at| Argument::data(view.to_owned().into(), at);
+    [N: Nested<Elem = T> + Clone, const LEN: usize] &[N; LEN] =>
+        |nested, at| nested.clone().into_argument(at);
     [N: Nested<Elem = T>, const LEN: usize] [N; LEN] => |nested, at| {
         let (mut dims, mut elements) = (Dims::new(), Vec::new());
         Self::dimensions(&mut dims);
@@ -129,6 +131,24 @@ impl<T: Element> IntoLazy for &&LazyArray<T> {
         (*self).into_argument(at)
     }
 }
+
+macro_rules! borrowed_scalar {
+    ($type:ty,) => {
+        impl IntoLazy for &$type {
+            type Elem = $type;
+
+            #[inline]
+            fn into_argument<'a>(self, at: Location) -> Attempt<Argument<'a>>
+            where
+                Self: 'a,
+            {
+                (*self).into_argument(at)
+            }
+        }
+    };
+}
+
+each_type!(Scalar, borrowed_scalar());
 
 /// An element, or Rust arrays of them to any depth.
 pub trait Nested {

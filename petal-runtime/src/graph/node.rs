@@ -143,7 +143,10 @@ impl Value {
 
     /// Stored elements, under a form of [`Kind::Data`] that fits them.
     pub(super) fn holding(form: Arc<Form>, data: Strided, location: Location) -> Self {
-        Self { node: Node::assemble(form, location, |state| state.data = vec![Some(data)]), output: 0 }
+        Self {
+            node: Node::assemble(form, location, |state| state.data = vec![Some(data)]),
+            output: 0,
+        }
     }
 
     /// A placeholder.

@@ -116,14 +116,21 @@ impl Snapshot {
         let Recipe { inputs, scalars, closures } = &state.recipe;
         let span = |start: usize, len: usize| start as u32..(start + len) as u32;
         let (height, count) = (walk.pending.len(), inputs.len() as u32);
-        let spans = (span(self.scalars.len(), scalars.len()), span(self.closures.len(), closures.len()));
+        let spans =
+            (span(self.scalars.len(), scalars.len()), span(self.closures.len(), closures.len()));
         // One by one: these lists are too short to be worth a call of `memcpy`.
         scalars.iter().for_each(|&bits| self.scalars.push(bits));
         closures.iter().for_each(|closure| self.closures.push(closure.clone()));
         walk.pending.extend(inputs.iter().rev().cloned());
         drop(state);
         // `extend` writes in place, where `push` would copy through the stack and stall.
-        walk.open.extend(once(Open { value, height, inputs: count, scalars: spans.0, closures: spans.1 }));
+        walk.open.extend(once(Open {
+            value,
+            height,
+            inputs: count,
+            scalars: spans.0,
+            closures: spans.1,
+        }));
         None
     }
 
@@ -137,7 +144,12 @@ impl Snapshot {
         for output in 0..form.outputs().len() as u32 {
             walk.seen.entry((value.id().0, output)).or_insert(Port::Node { entry, output });
         }
-        entries.extend(once(Entry { form, edges: first_edge..edges.len() as u32, scalars, closures }));
+        entries.extend(once(Entry {
+            form,
+            edges: first_edge..edges.len() as u32,
+            scalars,
+            closures,
+        }));
         ports.push(Port::Node { entry, output: value.output });
         self.nodes.push(value.node);
     }

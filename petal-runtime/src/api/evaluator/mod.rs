@@ -38,7 +38,8 @@ use crate::{
 /// ```
 pub struct Evaluator<U, R> {
     function: Function,
-    types: PhantomData<fn(U, R) -> (U, R)>,
+    unknowns: PhantomData<fn(U) -> U>,
+    results: PhantomData<fn(R) -> R>,
 }
 
 impl<U: Arrays, R: Arrays> Evaluator<U, R> {
@@ -50,7 +51,7 @@ impl<U: Arrays, R: Arrays> Evaluator<U, R> {
     pub fn new(unknowns: impl Arrays<Lazy = U>, results: impl Arrays<Lazy = R>) -> Result<Self> {
         let at = panic::Location::caller();
         let function = Function::new(Members::of(&unknowns, at), Members::of(&results, at), at)?;
-        Ok(Self { function, types: PhantomData })
+        Ok(Self { function, unknowns: PhantomData, results: PhantomData })
     }
 
     /// Computes the results as new arrays. `values` are only read, and are not copied.
@@ -72,7 +73,11 @@ impl<U: Arrays, R: Arrays> Evaluator<U, R> {
     ///
     /// After an error, what the destinations hold is unspecified.
     #[track_caller]
-    pub fn call_into<D: Outputs<R>>(&self, values: impl Inputs<U>, mut destinations: D) -> Result<D::Made> {
+    pub fn call_into<D: Outputs<R>>(
+        &self,
+        values: impl Inputs<U>,
+        mut destinations: D,
+    ) -> Result<D::Made> {
         let mut inputs = Places::default();
         let mut outputs = Places::default();
         values.locate(&mut inputs);
@@ -119,7 +124,10 @@ impl Prepared {
     fn serves(&self, inputs: &[Place], outputs: &[Place]) -> bool {
         let Signature { leaves, destinations } = &self.signature;
         inputs.iter().zip(leaves).all(|(place, layout)| place.extent.is(Some(layout)))
-            && outputs.iter().zip(destinations).all(|(place, layout)| place.extent.is(layout.as_ref()))
+            && outputs
+                .iter()
+                .zip(destinations)
+                .all(|(place, layout)| place.extent.is(layout.as_ref()))
     }
 }
 
@@ -130,8 +138,11 @@ impl Function {
     fn new(unknowns: Members, results: Members, at: Location) -> Result<Self> {
         let parameters = unknowns.values()?;
         distinct(parameters, at)?;
-        if let Some(known) = parameters.iter().find(|value| *value.node.form().kind() != Kind::Unknown) {
-            let problem = format!("an evaluator takes values for unknowns, and the {known:?} is not one");
+        if let Some(known) =
+            parameters.iter().find(|value| *value.node.form().kind() != Kind::Unknown)
+        {
+            let problem =
+                format!("an evaluator takes values for unknowns, and the {known:?} is not one");
             return Err(Error::invalid(problem, at));
         }
         let mut snapshot = Snapshot::above(results.values()?, parameters);
@@ -154,8 +165,16 @@ impl Function {
     ///
     /// If their outlines are right, the places describe live arrays with the element types of the
     /// unknowns and the results. Nothing else uses the outputs or writes to the inputs meanwhile.
-    unsafe fn call(&self, inputs: &Places, outputs: &Places, made: &mut Results, at: Location) -> Result<()> {
-        if !same(inputs.outline.lengths(), self.unknowns.lengths()) || !same(outputs.outline.lengths(), self.results.lengths()) {
+    unsafe fn call(
+        &self,
+        inputs: &Places,
+        outputs: &Places,
+        made: &mut Results,
+        at: Location,
+    ) -> Result<()> {
+        if !same(inputs.outline.lengths(), self.unknowns.lengths())
+            || !same(outputs.outline.lengths(), self.results.lengths())
+        {
             return Err(self.miscounted(inputs, outputs, at));
         }
         let (inputs, outputs) = (&inputs.list[..], &outputs.list[..]);
@@ -189,7 +208,11 @@ impl Function {
 
     /// A free slot that is empty or serves these arrays, unless all are in use.
     #[inline]
-    fn claim(&self, inputs: &[Place], outputs: &[Place]) -> Option<MutexGuard<'_, Option<Box<Prepared>>>> {
+    fn claim(
+        &self,
+        inputs: &[Place],
+        outputs: &[Place],
+    ) -> Option<MutexGuard<'_, Option<Box<Prepared>>>> {
         let free = || self.slots.iter().filter_map(Mutex::try_lock);
         let fitting = free().find(|slot| slot.as_ref().is_none_or(|it| it.serves(inputs, outputs)));
         fitting.or_else(|| {
@@ -205,7 +228,8 @@ impl Function {
             false => ("values", inputs.list.len(), self.parameters),
             true => ("destinations", outputs.list.len(), self.graph.roots.len()),
         };
-        let problem = format!("a list has the wrong length: there are {given} {what} for {wanted} arrays");
+        let problem =
+            format!("a list has the wrong length: there are {given} {what} for {wanted} arrays");
         Error::invalid(problem, at)
     }
 
@@ -213,32 +237,45 @@ impl Function {
     fn prepare(&self, inputs: &[Place], outputs: &[Place], at: Location) -> Result<Box<Prepared>> {
         let mut leaves = Vec::with_capacity(self.graph.leaves.len());
         for (number, (place, array)) in inputs.iter().zip(&self.graph.leaves).enumerate() {
-            let layout = layout(place, array, ("value", number), at)?.expect("inputs are never absent");
+            let layout =
+                layout(place, array, ("value", number), at)?.expect("inputs are never absent");
             // SAFETY: the place is a borrowed array of this layout, and `call` rebinds the leaf.
             leaves.push(unsafe { Strided::borrowed(place.origin, array.dtype, layout) });
         }
         leaves.extend(self.fixed.leaves.iter().cloned());
-        let destinations = outputs.iter().zip(&self.graph.roots).enumerate().map(|(number, (place, &root))| {
-            layout(place, self.graph.array(root), ("destination", number), at)
-        });
+        let destinations =
+            outputs.iter().zip(&self.graph.roots).enumerate().map(|(number, (place, &root))| {
+                layout(place, self.graph.array(root), ("destination", number), at)
+            });
         let signature = Signature {
             leaves: leaves.iter().map(|leaf| leaf.layout().clone()).collect(),
             destinations: destinations.collect::<Result<_>>()?,
         };
         let plan = self.backend.engine().plan(&self.graph, &signature)?;
-        Ok(Box::new(Prepared { signature, plan, bindings: Bindings { leaves, ..self.fixed.clone() } }))
+        Ok(Box::new(Prepared {
+            signature,
+            plan,
+            bindings: Bindings { leaves, ..self.fixed.clone() },
+        }))
     }
 }
 
 /// The layout of one of the caller's arrays, if it has the dims of `array`.
-fn layout(place: &Place, array: &ArrayType, (role, number): (&str, usize), at: Location) -> Result<Option<Layout>> {
+fn layout(
+    place: &Place,
+    array: &ArrayType,
+    (role, number): (&str, usize),
+    at: Location,
+) -> Result<Option<Layout>> {
     let wanted = array.dims();
     let found = match place.extent {
         Extent::Absent => return Ok(None),
         Extent::Strided { dims, strides } if *dims == *wanted => {
             return Ok(Some(Layout { dims: wanted, strides: strides.into() }));
         }
-        Extent::Flat(len) if Ok(len) == array.shape.size() => return Ok(Some(Layout::row_major(wanted))),
+        Extent::Flat(len) if Ok(len) == array.shape.size() => {
+            return Ok(Some(Layout::row_major(wanted)));
+        }
         Extent::Strided { dims, .. } => format!("the dimensions {dims:?}"),
         Extent::Flat(len) => format!("{len} elements"),
     };

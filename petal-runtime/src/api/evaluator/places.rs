@@ -15,7 +15,10 @@ use crate::{
 /// How the elements of one of the caller's arrays lie.
 #[derive(Clone, Copy)]
 pub enum Extent<'a> {
-    Strided { dims: &'a [usize], strides: &'a [isize] },
+    Strided {
+        dims: &'a [usize],
+        strides: &'a [isize],
+    },
     /// So many elements in row-major order, for an array of any rank.
     Flat(usize),
     /// There is no array: the result is to be a new one.

@@ -111,7 +111,9 @@ pub fn apply_each<'a>(
     Ok(Value::assemble(form, at, |recipe| {
         operands.for_each(|operand| match operand {
             Operand::Array(value) => recipe.inputs.push(value.clone()),
-            Operand::Scalar(constant) => constant.bits().iter().for_each(|&bits| recipe.scalars.push(bits)),
+            Operand::Scalar(constant) => {
+                constant.bits().iter().for_each(|&bits| recipe.scalars.push(bits))
+            }
         });
     }))
 }

@@ -22,7 +22,9 @@ use std::{hash::Hash, sync::Arc};
 
 pub use call::{call, custom};
 pub use combine::{fuse, overwrite, pad, roll, stack, stack_new_axis, update};
-pub use elementwise::{Constant, Operand, apply, apply_each, broadcast, common_shape, fill, indices};
+pub use elementwise::{
+    Constant, Operand, apply, apply_each, broadcast, common_shape, fill, indices,
+};
 pub use keyed::{gather, gather_along, scatter_add};
 pub use lanes::{argsort, cumulate, fft, fourier, sort};
 pub use matmul::matmul;
@@ -125,7 +127,9 @@ fn node(
     make: impl FnOnce() -> Formed,
 ) -> Result<Value> {
     let form = form(name, parameters, inputs, at, make)?;
-    Ok(Value::assemble(form, at, |recipe| inputs.iter().for_each(|it| recipe.inputs.push(it.clone()))))
+    Ok(Value::assemble(form, at, |recipe| {
+        inputs.iter().for_each(|it| recipe.inputs.push(it.clone()))
+    }))
 }
 
 /// A shape from the user, unless it is failed. No memo key tells a failed shape from an empty one.
