@@ -29,7 +29,8 @@ impl<'a> Reduced<'a> {
         let sum = x.mul_add(FRAC_2_PI, magic);
         let r = quarter_turn.into_iter().fold(x, |r, part| (sum - magic).mul_add(-part, r));
         let z = r * r;
-        let sin = z.polynomial(&SIN).mul_add(z, 1.0) * r;
+        // Adding 0 makes a zero correction positive, so that `sin(-0)` keeps its sign.
+        let sin = z.polynomial(&SIN).mul_add(z, 0.0).mul_add(r, r);
         let cos = z.polynomial(&COS).mul_add(z, -0.5).mul_add(z, 1.0);
         Self { x, turns: sum.bits(), sin, cos }
     }
