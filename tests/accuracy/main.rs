@@ -9,6 +9,7 @@ use petal::{ndarray::Axis, npz, prelude::*};
 const MAX_ULPS: f64 = 4.0;
 
 type Method<T> = fn(&LazyArray<T>, &LazyArray<T>) -> LazyArray<T>;
+type Pairs = Vec<(f64, f64)>;
 
 struct Function {
     name: &'static str,
@@ -55,7 +56,7 @@ fn apply<T: Float>(method: Method<T>, arguments: &[(T, T)]) -> Vec<T> {
 }
 
 /// The arguments in a function's table, and for each the nearest result and the ulps beyond it.
-fn table(function: &Function) -> (Vec<(f64, f64)>, Vec<(f64, f64)>) {
+fn table(function: &Function) -> (Pairs, Pairs) {
     let committed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/accuracy/exact.npz");
     let path = std::env::var_os("PETAL_EXACT").unwrap_or(committed.into());
     let rows = npz::read::<f64>(path, function.name).unwrap();

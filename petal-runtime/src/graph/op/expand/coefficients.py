@@ -1,12 +1,12 @@
-"""Derives the polynomials of coefficients.rs, by Remez exchange. Needs mpmath.
+"""Derives the polynomials of coefficients.rs, by Remez exchange. Needs mpmath and NumPy.
 
 Run it as `python3 coefficients.py > coefficients.rs`, and then run rustfmt.
 """
 
-import struct
 from itertools import groupby
 
 from mpmath import mp, mpf
+from numpy import float32
 
 mp.dps = 70
 GRID = 1200
@@ -64,14 +64,6 @@ POLYNOMIALS = [
      (0, 4, 8), (0, 6, 23)),
 ]
 
-
-def single(value):
-    """The shortest literal of the nearest f32."""
-    bits = struct.pack("f", value)
-    literals = (f"{float(value):.{digits}e}" for digits in range(9))
-    return next(text for text in literals if struct.pack("f", float(text)) == bits)
-
-
 print("//! Minimax polynomials, constant term first. `coefficients.py` writes this file.\n")
 print("use super::value::Polynomial;")
 for name, meaning, target, weight, *precisions in POLYNOMIALS:
@@ -79,5 +71,5 @@ for name, meaning, target, weight, *precisions in POLYNOMIALS:
     print(f"\n/// {meaning}.\n///")
     print(f"/// The relative errors are {float(narrow_error):.1e} and {float(wide_error):.1e}.")
     print(f"pub(super) const {name}: Polynomial = Polynomial {{")
-    print(f"    single: &[{', '.join(map(single, narrow))}],")
+    print(f"    single: &[{', '.join(str(float32(c)) for c in narrow)}],")
     print(f"    double: &[{', '.join(repr(float(c)) for c in wide)}],\n}};")

@@ -6,7 +6,7 @@ use super::value::Polynomial;
 ///
 /// The relative errors are 1.3e-08 and 1.8e-17.
 pub(super) const EXP: Polynomial = Polynomial {
-    single: &[4.9999998e-01, 1.6666543e-01, 4.16672e-02, 8.36658e-03, 1.388251e-03],
+    single: &[0.49999997, 0.16666543, 0.0416672, 0.00836658, 0.001388251],
     double: &[
         0.5000000000000006,
         0.16666666666666588,
@@ -25,7 +25,7 @@ pub(super) const EXP: Polynomial = Polynomial {
 ///
 /// The relative errors are 8.1e-10 and 1.2e-18.
 pub(super) const LN: Polynomial = Polynomial {
-    single: &[6.6666776e-01, 3.9977537e-01, 2.987186e-01],
+    single: &[0.66666776, 0.39977536, 0.2987186],
     double: &[
         0.6666666666666734,
         0.39999999999414315,
@@ -41,7 +41,7 @@ pub(super) const LN: Polynomial = Polynomial {
 ///
 /// The relative errors are 8.5e-12 and 7.2e-23.
 pub(super) const LN_PRECISE: Polynomial = Polynomial {
-    single: &[4.0000152e-01, 2.8547133e-01, 2.3418615e-01],
+    single: &[0.40000153, 0.28547132, 0.23418614],
     double: &[
         0.3999999999999998,
         0.2857142857144511,
@@ -58,7 +58,7 @@ pub(super) const LN_PRECISE: Polynomial = Polynomial {
 ///
 /// The relative errors are 4.1e-09 and 4.2e-18.
 pub(super) const SIN: Polynomial = Polynomial {
-    single: &[-1.6666654e-01, 8.332113e-03, -1.9508741e-04],
+    single: &[-0.16666654, 0.008332113, -0.00019508741],
     double: &[
         -0.16666666666666627,
         0.00833333333332094,
@@ -73,7 +73,7 @@ pub(super) const SIN: Polynomial = Polynomial {
 ///
 /// The relative errors are 1.3e-10 and 6.5e-20.
 pub(super) const COS: Polynomial = Polynomial {
-    single: &[4.1666644e-02, -1.38872518e-03, 2.4425713e-05],
+    single: &[0.041666646, -0.0013887251, 2.4425713e-05],
     double: &[
         0.04166666666666658,
         -0.0013888888888871375,
@@ -89,14 +89,14 @@ pub(super) const COS: Polynomial = Polynomial {
 /// The relative errors are 1.7e-08 and 4.6e-18.
 pub(super) const ATAN: Polynomial = Polynomial {
     single: &[
-        -3.3333153e-01,
-        1.9993773e-01,
-        -1.4211056e-01,
-        1.0666007e-01,
-        -7.552219e-02,
-        4.321193e-02,
-        -1.6367976e-02,
-        2.9207053e-03,
+        -0.33333153,
+        0.19993773,
+        -0.14211056,
+        0.10666007,
+        -0.07552219,
+        0.04321193,
+        -0.016367976,
+        0.0029207054,
     ],
     double: &[
         -0.3333333333333307,
@@ -127,14 +127,14 @@ pub(super) const ATAN: Polynomial = Polynomial {
 /// The relative errors are 3.6e-08 and 7.1e-17.
 pub(super) const ERF: Polynomial = Polynomial {
     single: &[
-        -1.2837921e-01,
-        -6.366165e-01,
-        -1.0281441e-01,
-        1.9321774e-02,
-        -2.0585202e-04,
-        -1.251616e-03,
-        3.8094514e-04,
-        -4.06993255e-05,
+        -0.12837921,
+        -0.6366165,
+        -0.10281441,
+        0.019321773,
+        -0.00020585202,
+        -0.001251616,
+        0.00038094513,
+        -4.0699324e-05,
     ],
     double: &[
         -0.1283791670955125,
