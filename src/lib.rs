@@ -29,7 +29,7 @@ pub mod prelude {
 
     pub use crate::{
         Array, Backend, Complex, Element, Error, Peel, Range, Rational, Result, Shape, ShapeError,
-        Transformation, shape, transform, with_backend,
+        Transformation, lazy_kernel, shape, transform, with_backend,
     };
     #[cfg(feature = "half")]
     pub use crate::{bf16, f16};

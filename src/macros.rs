@@ -3,8 +3,9 @@
 /// What the macros expand to. Not part of the public interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use petal_macros::{shape, transform};
+    pub use petal_macros::{lazy_kernel, shape, transform};
     pub use petal_runtime::index::literal::{ShapeLiteral, Term, constraint, transformation, wide};
+    pub use petal_runtime::{__with_method_names as with_method_names, Traced, Tracer};
 }
 
 /// A [`Shape`](crate::Shape), written as one `~` group for each axis.
@@ -45,4 +46,26 @@ macro_rules! shape {
 #[macro_export]
 macro_rules! transform {
     ($($tokens:tt)*) => { $crate::__private::transform!($crate $($tokens)*) };
+}
+
+/// A [`LazyArray`](crate::LazyArray), or a tuple of them, from a formula for one element.
+///
+/// The body is Rust's scalar syntax, and borrows what it captures. With indices before a `=>` it
+/// reads arrays by subscript, and the ranges of the indices follow from the reads. Without any it
+/// is element-wise, and broadcasts.
+///
+/// ```
+/// use petal::prelude::*;
+///
+/// let u = lazy([0.0, 1.0, 4.0, 9.0]);
+/// let curvature = lazy_kernel!(i => u[i - 1] - 2.0 * u[i] + u[i + 1]);
+/// assert_eq!(curvature.shape(), &shape!(~ 1 3));
+/// assert_eq!(lazy_kernel!(sum(i => curvature[i].powi(2))).item()?, 8.0);
+/// # Ok::<(), petal::Error>(())
+/// ```
+#[macro_export]
+macro_rules! lazy_kernel {
+    ($($tokens:tt)*) => {
+        $crate::__private::with_method_names!($crate ($($tokens)*))
+    };
 }

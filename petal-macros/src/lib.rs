@@ -6,6 +6,7 @@
 //! `compile_error!` on the user's own tokens, and nothing here panics.
 
 mod items;
+mod kernel;
 mod linear;
 mod shape;
 mod syntax;
@@ -24,6 +25,12 @@ pub fn shape(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[proc_macro]
 pub fn transform(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     run(input, transform::expand)
+}
+
+/// The implementation of `petal::lazy_kernel!`.
+#[proc_macro]
+pub fn lazy_kernel(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    run(input, kernel::expand)
 }
 
 /// Calls `expand` with the path of the runtime's support module and the user's tokens.

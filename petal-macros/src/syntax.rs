@@ -1,6 +1,6 @@
 //! Small questions about Rust expressions that all three macros ask.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{Expr, ExprLit, Ident, Lit, UnOp};
 
@@ -43,7 +43,7 @@ pub(crate) fn integer_literal(expr: &Expr) -> Option<i128> {
 }
 
 /// Whether the expression is arithmetic on integer literals without suffixes, so has no type yet.
-fn is_untyped_integer(expr: &Expr) -> bool {
+pub(crate) fn is_untyped_integer(expr: &Expr) -> bool {
     match unbracketed(expr) {
         Expr::Lit(ExprLit { lit: Lit::Int(literal), .. }) => literal.suffix().is_empty(),
         Expr::Unary(unary) => is_untyped_integer(&unary.expr),
@@ -77,11 +77,23 @@ fn collect_variables(tokens: TokenStream, found: &mut Vec<Ident>) {
         let is_member = before(1, '.') && !before(2, '.');
         let is_qualified = (before(1, ':') && before(2, ':')) || is_punct(tokens.get(at + 1), ':');
         match token {
+            // A macro with an arrow, such as `transform!`, has names of its own.
+            TokenTree::Group(group) if before(1, '!') && has_arrow(group) => {}
             TokenTree::Group(group) => collect_variables(group.stream(), found),
             TokenTree::Ident(ident) if !is_member && !is_qualified => found.push(ident.clone()),
             _ => {}
         }
     }
+}
+
+fn has_arrow(group: &Group) -> bool {
+    group.delimiter() == Delimiter::Parenthesis
+        && find_arrow(&Vec::from_iter(group.stream())).is_some()
+}
+
+/// Where the first `=>` starts.
+pub(crate) fn find_arrow(tokens: &[TokenTree]) -> Option<usize> {
+    tokens.windows(2).position(|pair| is_punct(pair.first(), '=') && is_punct(pair.last(), '>'))
 }
 
 /// Whether there is a token, and it is this punctuation.

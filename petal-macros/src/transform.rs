@@ -9,7 +9,7 @@ use syn::{Expr, Ident};
 use crate::items::{self, Item};
 use crate::linear::Linear;
 use crate::syntax::{
-    bail, integer_literal, is_punct, name, source, unbracketed, variables, widened,
+    bail, find_arrow, integer_literal, is_punct, name, source, unbracketed, variables, widened,
 };
 
 /// One of the items before the arrow.
@@ -21,8 +21,7 @@ struct Input {
 
 pub(crate) fn expand(runtime: &TokenStream, input: TokenStream) -> syn::Result<TokenStream> {
     let tokens: Vec<TokenTree> = input.into_iter().collect();
-    let is_arrow = |pair: &[TokenTree]| is_punct(pair.first(), '=') && is_punct(pair.last(), '>');
-    let Some(arrow) = tokens.windows(2).position(is_arrow) else {
+    let Some(arrow) = find_arrow(&tokens) else {
         let message = "expected `inputs => outputs`, as in `transform!(i j => j i)`";
         return Err(syn::Error::new(Span::call_site(), message));
     };

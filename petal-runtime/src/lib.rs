@@ -9,6 +9,8 @@ pub mod graph;
 pub mod index;
 pub mod lower;
 
+#[doc(hidden)]
+pub use api::kernel::{Traced, Tracer};
 #[cfg(feature = "half")]
 pub use half;
 pub use {ndarray, num_complex};

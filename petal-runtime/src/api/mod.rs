@@ -18,6 +18,7 @@ mod files;
 mod halving;
 mod harmonize;
 mod keyed;
+pub(crate) mod kernel;
 mod lazy_array;
 mod linear;
 mod look;

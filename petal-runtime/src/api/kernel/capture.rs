@@ -1,0 +1,300 @@
+//! What a kernel can take from the code around it: Rust values in, entries of the tape out.
+//!
+//! The traits have a parameter `K` that only says which implementation applies. It keeps the one
+//! for every number apart from the one for every pointer, and the compiler infers it.
+
+use std::{marker::PhantomData, ops::Deref};
+
+use num_complex::Complex;
+
+use super::{
+    Traced, Tracer,
+    plan::Evidence,
+    tape::{Id, IndexSet, Mode, Root, Subscript},
+    traced::Values,
+};
+use crate::{
+    api::{
+        Analytic, ComplexNumber, Integer, LazyArray, Scalar, convert::value_of,
+        lazy_array::Attempt, table::each_tuple,
+    },
+    array::{Array, DType},
+    error::Location,
+    graph::build::Constant,
+};
+
+/// The implementation for a number.
+#[derive(Debug)]
+pub struct AsNumber;
+
+/// The implementation for one of Petal's own types.
+#[derive(Debug)]
+pub struct AsItself;
+
+/// The implementation for a pointer to something with the implementation `K`.
+#[derive(Debug)]
+pub struct Behind<K>(PhantomData<K>);
+
+/// The implementation for a Rust list of things with the implementation `K`.
+#[derive(Debug)]
+pub struct ListOf<K>(PhantomData<K>);
+
+/// Something that a kernel can use as a value.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot compute with `{Self}`",
+    label = "not a number, a `bool`, or a lazy array of them",
+    note = "`lazy(x)` makes a lazy array of a `Vec` or an ndarray array, and `map` applies a Rust \
+            closure to elements of any type"
+)]
+pub trait Capture<'k, K> {
+    /// What stands for it in the kernel.
+    type Traced: Values<'k>;
+
+    /// Writes it on the tape.
+    fn capture(&self, tracer: &'k Tracer, name: &'static str) -> Self::Traced;
+
+    /// A list of such things as an array, if it can be one.
+    fn table(_list: &[Self], _at: Location) -> Option<Attempt>
+    where
+        Self: Sized,
+    {
+        None
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'k, T: Scalar> Capture<'k, AsNumber> for T {
+    type Traced = Traced<'k, T>;
+
+    fn capture(&self, tracer: &'k Tracer, _: &'static str) -> Traced<'k, T> {
+        let constant = Constant::new(self).expect("scalars are not opaque");
+        Traced::new(tracer, tracer.scalar(constant.dtype(), constant.bits()))
+    }
+
+    fn table(list: &[T], at: Location) -> Option<Attempt> {
+        Some(value_of(list, at))
+    }
+}
+
+macro_rules! captures {
+    ($($type:ty => |$this:ident, $tracer:ident, $name:pat_param| $id:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'k, T: Scalar> Capture<'k, AsItself> for $type {
+            type Traced = Traced<'k, T>;
+
+            fn capture(&self, $tracer: &'k Tracer, $name: &'static str) -> Traced<'k, T> {
+                let $this = self;
+                Traced::new($tracer, $id)
+            }
+        }
+    )*};
+}
+
+captures! {
+    Traced<'_, T> => |value, tracer, _| value.id_in(tracer);
+    LazyArray<T> => |array, tracer, name| tracer.whole(name, array.value());
+    Array<T> => |array, tracer, name|
+        tracer.whole(name, borrowed(&value_of(array, tracer.location())));
+}
+
+#[diagnostic::do_not_recommend]
+impl<'k, K, P: Deref<Target: Capture<'k, K>>> Capture<'k, Behind<K>> for P {
+    type Traced = <P::Target as Capture<'k, K>>::Traced;
+
+    fn capture(&self, tracer: &'k Tracer, name: &'static str) -> Self::Traced {
+        P::Target::capture(self, tracer, name)
+    }
+}
+
+macro_rules! tuple {
+    ($($member:ident $kind:ident $field:tt),*) => {
+        #[diagnostic::do_not_recommend]
+        impl<'k, $($kind, $member: Capture<'k, $kind>),*> Capture<'k, ($($kind,)*)> for ($($member,)*) {
+            type Traced = ($($member::Traced,)*);
+
+            fn capture(&self, tracer: &'k Tracer, name: &'static str) -> Self::Traced {
+                ($(self.$field.capture(tracer, name),)*)
+            }
+        }
+    };
+}
+
+each_tuple!(tuple);
+
+fn borrowed<T>(attempt: &Attempt<T>) -> Attempt<&T> {
+    attempt.as_ref().map_err(Clone::clone)
+}
+
+/// Something that a kernel can subscript.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot subscript `{Self}`",
+    label = "not a lazy array or a list of numbers or `bool`s",
+    note = "`lazy(x)` makes a lazy array of nested lists or an ndarray array, and `reshape` and \
+            `gather` move elements of any type"
+)]
+pub trait Subscripted<'k, K> {
+    /// The type of the elements.
+    type Elem: Scalar;
+
+    /// Writes the read on the tape.
+    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id;
+}
+
+macro_rules! subscripted {
+    ($($type:ty => |$this:ident, $tracer:ident| $array:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'k, T: Scalar> Subscripted<'k, AsItself> for $type {
+            type Elem = T;
+
+            fn read(&self, $tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+                let $this = self;
+                $tracer.element(name, $array, subscripts)
+            }
+        }
+    )*};
+}
+
+subscripted! {
+    LazyArray<T> => |array, _tracer| array.value();
+    Array<T> => |array, tracer| borrowed(&value_of(array, tracer.location()));
+}
+
+#[diagnostic::do_not_recommend]
+impl<'k, T: Scalar> Subscripted<'k, AsItself> for Traced<'_, T> {
+    type Elem = T;
+
+    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+        if tracer.tape.borrow().is_waiting(self.root()) {
+            return tracer.missing();
+        }
+        self.array().read(tracer, name, subscripts)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'k, K, P: Deref<Target: Subscripted<'k, K>>> Subscripted<'k, Behind<K>> for P {
+    type Elem = <P::Target as Subscripted<'k, K>>::Elem;
+
+    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+        P::Target::read(self, tracer, name, subscripts)
+    }
+}
+
+/// A constant subscript picks a member, as in Rust. With any other, a list of numbers is copied.
+#[diagnostic::do_not_recommend]
+impl<'k, K, T: Scalar, C: Capture<'k, K, Traced = Traced<'k, T>>> Subscripted<'k, ListOf<K>>
+    for [C]
+{
+    type Elem = T;
+
+    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+        if let [Subscript { value, mode: Mode::Exact }] = *subscripts
+            && let Some(place) = tracer.known_integer(Root { id: value, dtype: DType::of::<i64>() })
+            && let Some(member) = usize::try_from(place).ok().and_then(|place| self.get(place))
+        {
+            return member.capture(tracer, name).id();
+        }
+        match C::table(self, tracer.location()) {
+            Some(table) => tracer.element(name, borrowed(&table), subscripts),
+            None => tracer.fail(format!(
+                "`{name}` is a list of arrays, so it takes one constant subscript below {}; to \
+                 read across them, join them with `stack_new_axis`",
+                self.len()
+            )),
+        }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'k, K, C, const N: usize> Subscripted<'k, ListOf<K>> for [C; N]
+where
+    [C]: Subscripted<'k, ListOf<K>>,
+{
+    type Elem = <[C] as Subscripted<'k, ListOf<K>>>::Elem;
+
+    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+        self[..].read(tracer, name, subscripts)
+    }
+}
+
+impl Tracer {
+    /// A value as an array over `indices`, while the rest of the kernel is still being traced.
+    pub(super) fn array_of(&self, root: Root, indices: IndexSet) -> Attempt {
+        Ok(self.build(&[root], indices, Evidence::Needed)?.swap_remove(0))
+    }
+
+    /// Prepares `value.re` or `value.im`.
+    pub fn fields<'k, 'v, V: ?Sized>(&'k self, value: &'v V) -> Fields<'k, 'v, V> {
+        Fields(OwnFields { tracer: self, value })
+    }
+}
+
+/// Tells the parts of a complex array from fields that are only called `re` or `im`: the method
+/// `get` is found here for the first, and through `Deref` for all else.
+#[derive(Debug)]
+pub struct Fields<'k, 'v, V: ?Sized>(OwnFields<'k, 'v, V>);
+
+/// See [`Fields`].
+#[derive(Debug)]
+pub struct OwnFields<'k, 'v, V: ?Sized> {
+    tracer: &'k Tracer,
+    value: &'v V,
+}
+
+impl<'k, 'v, V: ?Sized> Deref for Fields<'k, 'v, V> {
+    type Target = OwnFields<'k, 'v, V>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'v, V: ?Sized> OwnFields<'_, 'v, V> {
+    /// The value itself.
+    pub fn get(&self) -> &'v V {
+        self.value
+    }
+}
+
+macro_rules! complex_fields {
+    ($($array:ty),*) => {$(
+        impl<'k, T: ComplexNumber> Fields<'k, '_, $array> {
+            /// The two parts.
+            pub fn get(&self) -> Complex<Traced<'k, T::Part>> {
+                let whole = self.0.tracer.capture("the complex array", self.0.value);
+                Complex { re: whole.re(), im: whole.im() }
+            }
+        }
+    )*};
+}
+
+complex_fields!(LazyArray<T>, &LazyArray<T>);
+
+/// Lets a float literal have the type `T`, which may be generic.
+///
+/// `Self` is the type of a spare literal. If nothing else decides `T`, the compiler makes that
+/// `f64`, as it does any float literal, and so `T` becomes `f64` too.
+#[diagnostic::on_unimplemented(
+    message = "expected `{T}`, found a float literal",
+    label = "this is a float",
+    note = "write an integer literal, or convert the other side, as in `i as f64`"
+)]
+pub trait FloatLiteral<T> {}
+
+#[diagnostic::do_not_recommend]
+impl FloatLiteral<f64> for f64 {}
+#[diagnostic::do_not_recommend]
+impl<T: Analytic> FloatLiteral<T> for f32 {}
+
+/// Like [`FloatLiteral`], for integers and `i32`.
+#[diagnostic::on_unimplemented(
+    message = "expected `{T}`, found an integer literal",
+    label = "this is an integer",
+    note = "as elsewhere in Rust, a float literal needs its point: write `2.0` for `2`"
+)]
+pub trait IntegerLiteral<T> {}
+
+#[diagnostic::do_not_recommend]
+impl IntegerLiteral<i32> for i32 {}
+#[diagnostic::do_not_recommend]
+impl<T: Integer> IntegerLiteral<T> for u8 {}
