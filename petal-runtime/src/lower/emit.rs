@@ -198,6 +198,8 @@ impl Writer<'_> {
         let operands: SmallVec<[Emitted; 3]> = operands.iter().map(|it| self.get(*it)).collect();
         let value = self.step(prim, Step::Apply(op, operands.iter().map(|it| it.value).collect()));
         let mut faults: SmallVec<[Option<Reg>; 4]> = operands.iter().map(|it| it.fault).collect();
+        let steps = &self.emitter.steps;
+        let is_nonzero = |it: &Emitted| matches!(steps[it.value.index()].instr, Step::Const(1..));
         match (op, &operands[..]) {
             (Op::Select, [condition, yes, no]) if yes.fault != no.fault => {
                 let mut or_false = |fault: Option<Reg>| {
@@ -207,11 +209,9 @@ impl Writer<'_> {
                 faults.truncate(1);
                 faults.push(Some(self.apply(Prim::Bool, Op::Select, &choice)));
             }
-            (Op::Div | Op::Rem, [_, divisor]) if prim.is_integer() => {
-                if !matches!(self.emitter.steps[divisor.value.index()].instr, Step::Const(1..)) {
-                    let zero = self.step(prim, Step::Const(0));
-                    faults.push(Some(self.apply(Prim::Bool, Op::Eq, &[divisor.value, zero])));
-                }
+            (Op::Div | Op::Rem, [_, divisor]) if prim.is_integer() && !is_nonzero(divisor) => {
+                let zero = self.step(prim, Step::Const(0));
+                faults.push(Some(self.apply(Prim::Bool, Op::Eq, &[divisor.value, zero])));
             }
             _ => {}
         }

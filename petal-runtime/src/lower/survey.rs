@@ -1,4 +1,4 @@
-//! One pass from the leaves up, which finds what the walk down from the roots cannot yet see.
+//! Finds in advance what fusion, as it walks down from the roots, could not yet see.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -29,8 +29,9 @@ pub(super) struct Facts {
     pub size: f64,
     /// How many of them its direct readers read, repeats included.
     demand: f64,
-    /// The most reductions on a path to it. Two reductions of one level never need each other.
-    pub level: u32,
+    /// The most reductions on a path from it to a root. Two reductions of one height never need
+    /// each other.
+    pub height: u32,
     /// Whether storing it would also do arithmetic that nothing else needs, rather than only copy.
     pub has_work: bool,
     /// The computed arrays that stay in memory for as long as it is put off.
@@ -68,7 +69,7 @@ impl<'a> Survey<'a> {
         let sized = |&port| Facts { size: volume(&graph.array(port).dims()), ..Facts::default() };
         let facts = ports.iter().map(sized).collect();
         let mut survey = Self { graph, first_output, ports, facts };
-        survey.count_demand();
+        survey.count_readers();
         (0..graph.entries.len() as u32).for_each(|entry| survey.inherit(entry));
         survey
     }
@@ -145,10 +146,14 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn count_demand(&mut self) {
-        for entry in 0..self.graph.entries.len() as u32 {
+    fn count_readers(&mut self) {
+        for entry in (0..self.graph.entries.len() as u32).rev() {
+            let above = self.outputs(entry).map(|output| self.facts(output).height).max();
+            let reduces = matches!(self.entry(entry).form.kind(), Kind::Reduce(_));
             for (input, elements) in self.reads(entry) {
-                self.facts[input.0 as usize].demand += elements;
+                let facts = &mut self.facts[input.0 as usize];
+                facts.demand += elements;
+                facts.height = facts.height.max(above.unwrap_or(0) + u32::from(reduces));
             }
         }
         for &root in &self.graph.roots {
@@ -159,7 +164,6 @@ impl<'a> Survey<'a> {
 
     fn inherit(&mut self, entry: u32) {
         let (size, kind) = (self.size(entry), self.entry(entry).form.kind());
-        let mut level = self.inputs(entry).map(|input| self.facts(input).level).max().unwrap_or(0);
         let (mut has_work, can_inline) = match kind {
             Kind::Map(map) => {
                 let mut instrs = map.expr.instrs().iter();
@@ -167,7 +171,6 @@ impl<'a> Survey<'a> {
             }
             Kind::Fuse(_) => (false, true),
             Kind::Reduce(reduce) => {
-                level += 1;
                 let is_short = self.is_short(entry, reduce);
                 (is_short, is_short)
             }
@@ -192,7 +195,7 @@ impl<'a> Survey<'a> {
         }
         for output in self.outputs(entry) {
             let facts = &mut self.facts[output.0 as usize];
-            (facts.level, facts.has_work) = (level, has_work);
+            facts.has_work = has_work;
             facts.held = if can_inline { held.clone() } else { [output].into_iter().collect() };
         }
     }

@@ -114,13 +114,35 @@ pub fn mean(value: &Value, axes: &[usize], at: Location) -> Result<Value> {
     widened(value, at, |value| average(value, axes, 0.0, at))
 }
 
-/// The variance of floats along `axes`, in two passes, so that a large mean costs no precision.
+/// The variance of floats along `axes`. It sums deviations, so a large mean costs no precision.
+///
+/// Where finding the mean first would take a second trip to memory, the deviations are from the
+/// mean of every 31st row, and are corrected. That mean cannot miss the true one by more than
+/// `sqrt(31)` standard deviations, so the correction cancels five bits at the very worst.
 pub fn variance(value: &Value, axes: &[usize], ddof: f64, at: Location) -> Result<Value> {
+    const SAMPLE_STEP: usize = 31;
+    const MIN_SAMPLED_SIZE: usize = 1 << 16;
+    let both = |op: Op, a: &Value, b: &Value| apply(op, &[a.into(), b.into()], at);
+    let shape = value.shape();
+    let is_long =
+        |&axis: &usize| axis + 1 < shape.rank() && shape.ranges()[axis].len() >= 8 * SAMPLE_STEP;
+    let is_large = shape.size().is_ok_and(|size| size >= MIN_SAMPLED_SIZE);
     widened(value, at, |value| {
-        let mean = moves::repeat(&mean(value, axes, at)?, value.shape(), axes, at)?;
-        let deviation = apply(Op::Sub, &[value.into(), (&mean).into()], at)?;
-        let square = apply(Op::Mul, &[(&deviation).into(), (&deviation).into()], at)?;
-        average(&square, axes, ddof, at)
+        let deviations = |sample: &Value| {
+            both(Op::Sub, value, &moves::repeat(&mean(sample, axes, at)?, shape, axes, at)?)
+        };
+        let Some(rows) = axes.iter().copied().filter(is_long).min().filter(|_| is_large) else {
+            let deviations = deviations(value)?;
+            return average(&both(Op::Mul, &deviations, &deviations)?, axes, ddof, at);
+        };
+        let all = shape.ranges()[rows];
+        let sample = moves::slices(value, rows, all.select(0..all.len(), SAMPLE_STEP), at)?;
+        let deviations = deviations(&sample)?;
+        let squares = average(&both(Op::Mul, &deviations, &deviations)?, axes, ddof, at)?;
+        let drift = average(&deviations, axes, ddof, at)?;
+        let correction = both(Op::Mul, &drift, &mean(&deviations, axes, at)?)?;
+        // Rounding must not make the variance of a constant negative.
+        both(Op::Sub, &both(Op::Maximum, &squares, &correction)?, &correction)
     })
 }
 
@@ -137,13 +159,21 @@ pub fn arg_extreme(fold: Fold, value: &Value, axes: &[usize], at: Location) -> R
     }
     let mut found = Vec::with_capacity(axes.len());
     for &axis in axes {
-        let index = indices(shape, axis, at)?;
-        let candidates = apply(Op::Select, &[(&hit).into(), (&index).into(), i64::MAX.into()], at)?;
+        let (index, range) = (indices(shape, axis, at)?, shape.ranges()[axis]);
+        // Narrow indices fill twice the lanes.
+        let narrow = DType::Prim(Prim::I32);
+        let (index, none) = match range.first() > i32::MIN.into()
+            && range.greatest() < i32::MAX.into()
+        {
+            true => (cast(&index, narrow, at)?, Constant::new(&i32::MAX).expect("it is a number")),
+            false => (index, i64::MAX.into()),
+        };
+        let candidates = apply(Op::Select, &[(&hit).into(), (&index).into(), none.into()], at)?;
         let least = reduce(Fold::Minimum, &candidates, axes, at)?;
         if found.len() + 1 < axes.len() {
             hit = both(Op::Eq, &candidates, &moves::repeat(&least, shape, axes, at)?)?;
         }
-        found.push(least);
+        found.push(cast(&least, DType::Prim(Prim::I64), at)?);
     }
     Ok(found)
 }

@@ -245,13 +245,13 @@ impl Fusion<'_> {
 
     /// A reduction over the same space that reads something that this one reads too.
     fn sibling(&self, entry: u32, reduce: &Reduce, space: &Dims) -> Option<u32> {
-        let level = |entry| self.survey.facts(self.only_output(entry)).level;
+        let height = |entry| self.survey.facts(self.only_output(entry)).height;
         let fits = |sketch: &Sketch| {
             let (Job::Reduce(reduction), Some(other)) = (&sketch.job, sketch.entry) else {
                 return false;
             };
             matches!(self.survey.entry(other).form.kind(), Kind::Reduce(it) if it.axes == reduce.axes)
-                && (&reduction.space, level(other)) == (space, level(entry))
+                && (&reduction.space, height(other)) == (space, height(entry))
                 && reduction.folds.len() < MAX_SIBLINGS
         };
         let mut below: SmallVec<[ArrayId; SIBLING_SEARCH]> = self.survey.inputs(entry).collect();
