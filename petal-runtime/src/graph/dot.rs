@@ -78,3 +78,13 @@ impl Display for Dot {
         writeln!(f, "}}")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn labels_stay_text() {
+        let mut dot = super::Dot::default();
+        dot.node("n", &["C:\\new\"] x -> y [\"&lt;\n".into(), "b".into()]);
+        assert_eq!(dot.statements, [r#"n [label="C:\\new\"] x -> y [\"&amp;lt; \nb"]"#]);
+    }
+}

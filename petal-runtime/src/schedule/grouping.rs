@@ -16,7 +16,7 @@ use super::{
     footprint::{Footprint, Link, Stride, overhang},
     model::{self, AxisProfile, Cutting, Profile, SYNC_CYCLES},
 };
-use crate::lower::{BufferId, FoldOrder, Home, Kernel, Program, Work, volume};
+use crate::lower::{Access, BufferId, FoldOrder, Home, Kernel, Program, Work, volume};
 
 /// The most stages in a group. Deeper groups gain nothing, and their ghosts keep growing.
 const MAX_STAGES: usize = 256;
@@ -86,6 +86,14 @@ pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
     }
     clusters.reverse();
     clusters
+}
+
+/// A load of a kernel of a member.
+#[derive(Clone, Copy)]
+struct Load<'a> {
+    reader: usize,
+    kernel: &'a Kernel,
+    access: &'a Access,
 }
 
 struct Growth<'a> {
@@ -224,18 +232,18 @@ impl<'a> Growth<'a> {
         inputs.chain(stage.outputs.iter().copied()).map(|it| self.program[it].bytes()).sum()
     }
 
-    /// The members' loads of these buffers, each as a member, its kernel and the load's number.
-    /// `None` if one sees them through an alias, and so at no position that can be compared.
-    fn loads_of(&self, outputs: &[BufferId]) -> Option<SmallVec<[(usize, &'a Kernel, usize); 16]>> {
+    /// The members' loads of these buffers. `None` if one sees them through an alias, and so at no
+    /// position that can be compared.
+    fn loads_of(&self, outputs: &[BufferId]) -> Option<SmallVec<[Load<'a>; 16]>> {
         let mut loads = SmallVec::new();
         for &output in outputs {
             let storage = self.program.storage(output);
             for &reader in self.open.get(&storage).into_iter().flatten() {
                 for kernel in self.program.stages[self.members[reader].stage].kernels() {
-                    for (at, load) in kernel.loads.iter().enumerate() {
-                        if load.buffer == output {
-                            loads.push((reader, kernel, at));
-                        } else if self.program.storage(load.buffer) == storage {
+                    for access in &kernel.loads {
+                        if access.buffer == output {
+                            loads.push(Load { reader, kernel, access });
+                        } else if self.program.storage(access.buffer) == storage {
                             return None;
                         }
                     }
@@ -252,18 +260,18 @@ impl<'a> Growth<'a> {
         axis: usize,
         stage: usize,
         kernels: &[Kernel],
-        loads: &[(usize, &'a Kernel, usize)],
+        loads: &[Load<'a>],
     ) -> Option<(Footprint, i64)> {
         let ticks = self.profile.axes[axis]?.ticks;
         let outputs = &self.program.stages[stage].outputs;
         let dims = self.program[outputs[0]].dims();
-        let link = |&(reader, kernel, load): &(usize, &'a Kernel, usize), stretch: i64| {
+        let link = |&Load { reader, kernel, access }: &Load<'a>, stretch: i64| {
             let mut footprint = self.members[reader].footprints[axis].expect("the axis can be cut");
             footprint.per_tick *= stretch;
             let reader_len = self.dims(reader)[footprint.axis];
-            Link { kernel, load: &kernel.loads[load], reader: footprint, reader_len }
+            Link { kernel, load: access, reader: footprint, reader_len }
         };
-        let size = |it: &&(usize, &Kernel, usize)| volume(&it.1.extents) as u64;
+        let size = |it: &&Load| volume(&it.kernel.extents) as u64;
         let (own_axis, per_tick) = match loads.iter().max_by_key(size) {
             Some(main) => link(main, 1).alignment()?,
             None => self.align_by_shape(axis, dims)?,

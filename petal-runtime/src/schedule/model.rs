@@ -99,8 +99,10 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
     }
     let mut shards: SmallVec<[usize; 4]> = profile.axes.iter().map(|_| 1).collect();
     let mut best = estimate(settings, profile, &shards);
-    let is_small = profile.cycles < SYNC_CYCLES && profile.live_bytes < settings.caches.l2 as f64;
-    while !is_small {
+    if profile.cycles < SYNC_CYCLES && profile.live_bytes < settings.caches.l2 as f64 {
+        return best;
+    }
+    loop {
         let mut step: Option<(usize, Cutting)> = None;
         for (axis, it) in profile.axes.iter().enumerate() {
             let (Some(it), before) = (it, shards[axis]) else { continue };

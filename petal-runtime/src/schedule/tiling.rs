@@ -92,8 +92,7 @@ impl Tiler<'_> {
         // For each buffer of the group that is in scratch, its place in `residents`.
         let mut in_scratch: HashMap<BufferId, usize> = HashMap::default();
         let mut copies = Vec::new();
-        let mut position = 0;
-        for mut part in parts {
+        for (position, mut part) in parts.into_iter().enumerate() {
             let is_redundant = |(it, axis): (&Footprint, &Axis)| {
                 it.wraps || (it.ghosts() > 0 && axis.seams.len() > 2)
             };
@@ -146,7 +145,6 @@ impl Tiler<'_> {
                     false,
                 );
             }
-            position += 1;
         }
         self.places.resize(self.program.buffers.len(), Place::Unused);
         scratch::lay_out(self.program, self.places, &mut group, &residents, cutting.band);

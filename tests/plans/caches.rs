@@ -1,0 +1,64 @@
+//! What is planned and compiled once, and what must never be confused.
+
+use petal::prelude::*;
+use petal_runtime::{backend::plans_made, codegen::thread_compilations};
+
+use crate::{Grid, jacobi};
+
+fn ramp(n: usize) -> Grid {
+    lazy(petal::ndarray::Array2::from_shape_fn((n, n), |(i, j)| (i * j) as f64))
+}
+
+#[test]
+fn a_new_scalar_or_size_compiles_nothing() {
+    // An expression that no other test has compiled.
+    let step = |n, k: f64| (jacobi(&ramp(n)).abs() * k - k).floor().compute().unwrap();
+    let before = thread_compilations();
+    with_backend(&Backend::native(), || {
+        step(41, 2.0);
+        let first = thread_compilations();
+        assert_eq!(first > before, Backend::native().name() != "portable");
+        assert_eq!(step(41, 3.0)[[4, 5]], 57.0);
+        assert_eq!(step(53, 4.0)[[4, 5]], 76.0);
+        assert_eq!(thread_compilations(), first);
+    });
+}
+
+#[test]
+fn a_new_scalar_plans_nothing() {
+    with_backend(&Backend::native(), || {
+        let (u, v, before) = (lazy(vec![1.0, 2.0]), lazy(vec![10.0, 20.0]), plans_made());
+        for step in 0..1000 {
+            let dt = f64::from(step);
+            assert_eq!(
+                (&u + dt * &v).compute().unwrap().to_vec(),
+                [1.0 + dt * 10.0, 2.0 + dt * 20.0]
+            );
+        }
+        assert_eq!(plans_made() - before, 1);
+    });
+}
+
+#[test]
+fn equal_scalars_are_not_merged() {
+    let x = lazy(vec![1.0]);
+    let value = |a: f64, b: f64| (1.0 / (&x * a) + &x * b).compute().unwrap()[[0]];
+    assert_eq!([value(2.0, 2.0), value(2.0, 5.0)], [2.5, 5.5]);
+    assert_eq!([value(0.0, 0.0), value(-0.0, 0.0)], [f64::INFINITY, f64::NEG_INFINITY]);
+}
+
+#[test]
+fn types_layouts_and_sharing_tell_plans_apart() {
+    let halved = |bits: u32| (lazy(vec![bits]) >> 1).compute().unwrap()[[0]];
+    assert_eq!(
+        (halved(u32::MAX), (lazy(vec![-1]) >> 1).compute().unwrap()[[0]]),
+        (u32::MAX / 2, -1)
+    );
+
+    let a = lazy([[1, 2], [3, 4]]).compute().unwrap();
+    let doubled = |a: Array<i32>| (lazy(a) * 2).compute().unwrap().to_vec();
+    assert_eq!([doubled(a.clone()), doubled(a.transpose())], [[2, 4, 6, 8], [2, 6, 4, 8]]);
+
+    let (x, y) = (lazy(vec![5]), lazy(vec![3]));
+    assert_eq!([(&x - &x).compute().unwrap()[[0]], (&x - &y).compute().unwrap()[[0]]], [0, 2]);
+}

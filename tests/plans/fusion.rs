@@ -1,0 +1,79 @@
+//! What becomes one kernel, and what is stored.
+
+use petal::prelude::*;
+
+use crate::{grid, jacobi, on_threads, repeat};
+
+const GRID_BYTES: usize = 1000 * 1000 * 8;
+
+#[test]
+fn element_wise_work_and_views_are_one_kernel() {
+    let (a, b) = (grid(1000), grid(1000));
+    let plan = ((&a * 2.0 + b.transpose()).sin() - a.reverse(0)).explain();
+    assert_eq!((plan.kernels(), plan.bytes_moved()), (1, 3 * GRID_BYTES), "{plan}");
+}
+
+#[test]
+fn results_that_share_work_share_a_kernel() {
+    let (a, b) = (grid(1000), grid(1000));
+    let shared = (&a * &b).exp();
+    let plan = explain((&shared + &a, &shared - &b));
+    assert_eq!((plan.kernels(), plan.bytes_moved()), (1, 4 * GRID_BYTES), "{plan}");
+}
+
+#[test]
+fn a_step_is_its_interior_and_four_edges() {
+    assert_eq!(repeat(3, grid(40), jacobi).explain().kernels(), 15);
+}
+
+#[test]
+fn only_what_a_result_needs_is_computed() {
+    let corner = jacobi(&jacobi(&grid(1000))).crop(shape!(~ 10 20 ~ 10 20));
+    assert!(corner.explain().bytes_moved() < 8 * 1000, "{}", corner.explain());
+}
+
+#[test]
+fn sibling_reductions_share_a_pass() {
+    let x = grid(1000);
+    let plan = explain((x.sum_axis(1), (&x * &x).sum_axis(1), x.max_axis(1)));
+    assert_eq!(plan.kernels(), 1, "{plan}");
+}
+
+#[test]
+fn a_normalisation_reads_each_row_once() {
+    let x = grid(4000);
+    let e = (&x - x.max_axis(1)).exp();
+    let plan = on_threads(2, || (&e / e.sum_axis(1)).explain());
+    assert!(plan.bytes_moved() < 33 * GRID_BYTES && plan.peak_bytes() < 17 * GRID_BYTES, "{plan}");
+}
+
+#[test]
+fn nearest_centres_need_no_table_of_distances() {
+    let (x, m) = (unknown::<f32>(shape!(~ 1000000 ~ 16)), unknown::<f32>(shape!(~ 32 ~ 16)));
+    let labels = lazy_kernel!(i => argmin(c => sum(d => (x[i, d] - m[c, d]).powi(2))));
+    let plan = on_threads(2, || labels.explain());
+    assert!(plan.peak_bytes() < 10_000_000, "{plan}");
+}
+
+#[test]
+fn an_overwrite_of_a_dead_base_copies_nothing() {
+    let x = grid(1000);
+    let base = (&x - x.mean()).sin();
+    let patched = base.overwrite(base.sum().broadcast_to(shape!(~ 5 ~ 5)));
+    let plan = patched.explain();
+    assert!(plan.peak_bytes() < GRID_BYTES * 11 / 10, "{plan}");
+    assert!(plan.bytes_moved() < GRID_BYTES * 41 / 10, "{plan}");
+}
+
+#[test]
+fn a_sum_over_steps_does_not_keep_every_step() {
+    let peak = |steps| {
+        let start = (grid(1000), zeros::<f64>(shape!(~ 1000 ~ 1000)));
+        let (_, total) = repeat(steps, start, |(u, total)| {
+            let next = jacobi(u) / u.max();
+            (next.clone(), 2.0 * next + total)
+        });
+        total.explain().peak_bytes()
+    };
+    assert!(peak(200) <= 10 * GRID_BYTES, "{}", peak(200));
+}

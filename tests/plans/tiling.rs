@@ -1,0 +1,86 @@
+//! Many kernels for each trip to memory.
+
+use petal::{Explanation, prelude::*};
+
+use crate::{Grid, grid, jacobi, on_threads, repeat};
+
+const N: usize = 4000;
+const GRID_BYTES: usize = N * N * 8;
+
+fn plan(steps: usize, step: impl Fn(&Grid) -> Grid + Send) -> Explanation {
+    on_threads(2, || repeat(steps, grid(N), step).explain())
+}
+
+/// A loop that stored every step would move 96 grids.
+#[track_caller]
+fn assert_tiles(step: impl Fn(&Grid) -> Grid + Send) {
+    let plan = plan(48, step);
+    assert!(plan.bytes_moved() <= 10 * GRID_BYTES && plan.shards() >= 2, "{plan}");
+}
+
+#[test]
+fn fixed_edges_tile() {
+    assert_tiles(jacobi);
+}
+
+#[test]
+fn periodic_edges_tile() {
+    assert_tiles(
+        |u| lazy_kernel!(i j => u[wrap(i - 1), j] + u[wrap(i + 1), wrap(j + 1)] - u[i, wrap(j - 1)]),
+    );
+    assert_tiles(|u| u.roll(0, 1) + u.roll(0, -1) + u.roll(1, 1) + u.roll(1, -1));
+}
+
+#[test]
+fn copied_edges_tile() {
+    assert_tiles(|u| {
+        let u = jacobi(u);
+        let u = u.overwrite(lazy_kernel!(i j in shape!(~ 1 ~ N) => u[i + 1, j]));
+        u.overwrite(lazy_kernel!(i j in shape!(~ N ~ (N - 1) N) => u[i, j - 1]))
+    });
+    assert_tiles(|u| lazy_kernel!(i j => u[clamp(i - 1), j] + u[mirror(i + 1), clamp(j + 1)]));
+}
+
+#[test]
+fn red_black_sweeps_tile() {
+    let plan = plan(12, |u| {
+        [[(1, 1), (2, 2)], [(1, 2), (2, 1)]].iter().fold(u.clone(), |u, colour| {
+            let [a, b] = colour.map(|(row, column)| {
+                lazy_kernel!(i j in shape!(~ row (N - 1) 2 ~ column (N - 1) 2) =>
+                    u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+            });
+            overwrite([u, a, b])
+        })
+    });
+    assert!(plan.bytes_moved() <= 8 * GRID_BYTES, "{plan}");
+}
+
+#[test]
+fn closures_tile_with_their_neighbours() {
+    assert_tiles(|u| jacobi(u).map(|value| value.max(0.0)));
+}
+
+#[test]
+fn staggered_fields_tile() {
+    let step = |(h, e): &(Grid, Grid)| {
+        let e = lazy_kernel!(i j => e[i, j] + h[i + 1, j] - h[i, j]);
+        (h.update(lazy_kernel!(i j => e[i, j] - e[i - 1, j]) + h.slices(0, 1..N - 1)), e)
+    };
+    let plan =
+        on_threads(2, || explain(repeat(24, (grid(N), unknown(shape!(~ (N - 1) ~ N))), step)));
+    assert!(plan.bytes_moved() <= 12 * GRID_BYTES, "{plan}");
+}
+
+#[test]
+fn a_thousand_steps_need_no_more_grids_than_fifty() {
+    for steps in [50, 1000] {
+        let plan = plan(steps, jacobi);
+        assert!(plan.peak_bytes() < GRID_BYTES * 23 / 10, "{plan}");
+    }
+}
+
+#[test]
+fn small_programs_stay_on_one_thread() {
+    let plan = on_threads(8, || repeat(4, grid(16), jacobi).explain());
+    assert_eq!(plan.schedule().unwrap().tasks.len(), 1, "{plan}");
+}
