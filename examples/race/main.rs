@@ -22,6 +22,9 @@ struct Arguments {
     /// Time calls of a prepared `Evaluator`.
     #[arg(long)]
     evaluator: bool,
+    /// Also print the plan, to the standard error.
+    #[arg(long)]
+    explain: bool,
     /// The name of the workload.
     workload: String,
     /// The folder with its parameters and inputs.
@@ -50,6 +53,9 @@ impl Contest for Race {
         let arrays = inputs.iter().map(|name| npy::read::<T>(path("in", name)));
         let arrays: Vec<Array<T>> = arrays.collect::<Result<_>>()?;
         let inputs: [LazyArray<T>; N] = std::array::from_fn(|at| lazy(arrays[at].clone()));
+        if self.arguments.explain {
+            eprintln!("{:#}", explain(&program(&inputs)[..]));
+        }
         let start = Instant::now();
         let results = if self.arguments.evaluator {
             let unknowns = inputs.each_ref().map(unknown::<T>);

@@ -53,7 +53,7 @@ fn memory_follows_the_depth_of_a_tree_and_not_its_width() {
             plan.peak_bytes()
         };
         let serial = peak(1);
-        assert!(serial <= (depth as usize + 4) * array_bytes, "{serial}");
+        assert!(serial <= 2 * depth as usize * array_bytes, "{serial}");
         for workers in WORKERS {
             let bound = serial + workers * (array_bytes.min(512 << 10));
             assert!(

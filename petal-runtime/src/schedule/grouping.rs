@@ -20,8 +20,9 @@ use crate::lower::{Access, BufferId, FoldOrder, Home, Kernel, Program, Work, vol
 
 /// The most stages in a group. Deeper groups gain nothing, and their ghosts keep growing.
 const MAX_STAGES: usize = 256;
-/// How many stages may be turned away before a group gives up looking.
-const MAX_REFUSALS: usize = 8;
+/// How far a stage may move past a large one that was turned away. Moving it further would undo
+/// the order that keeps few buffers alive.
+const MAX_OVERTAKING: usize = 8;
 /// The most that a coarser stage may stretch a tick by, since a block is at least a tick long.
 const MAX_STRETCH: i64 = 8;
 /// The most work that may go into ghosts, as a share of the whole.
@@ -71,13 +72,19 @@ pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
     while let Some(last) = free.pop() {
         let mut growth = Growth::from_last(settings, program, last);
         place(last, &mut free);
-        while refused.len() < MAX_REFUSALS
+        let mut earliest = 0;
+        while refused.len() < growth.members.len() + MAX_OVERTAKING
             && growth.wants_more()
-            && let Some(stage) = free.pop()
+            && let Some(&stage) = free.peek().filter(|&&stage| stage >= earliest)
         {
-            match growth.try_add(stage) {
-                Some(()) => place(stage, &mut free),
-                None => refused.push(stage),
+            free.pop();
+            if growth.try_add(stage).is_some() {
+                place(stage, &mut free);
+                continue;
+            }
+            refused.push(stage);
+            if touched_bytes(program, stage) * 16.0 >= growth.profile.live_bytes {
+                earliest = earliest.max(stage.saturating_sub(MAX_OVERTAKING));
             }
         }
         free.extend(refused.drain(..));
@@ -330,11 +337,15 @@ fn step_multiple(kernels: &[Kernel], axis: usize) -> Option<i64> {
     kernels.iter().try_fold(1, widen)
 }
 
+fn touched_bytes(program: &Program, stage: usize) -> f64 {
+    let stage = &program.stages[stage];
+    stage.inputs().iter().chain(&stage.outputs).map(|&buffer| program[buffer].bytes()).sum()
+}
+
 /// A stage as the last of a group, whose axes are its own in their order in memory.
 fn alone(program: &Program, stage: usize) -> (Member, Profile) {
     let it = &program.stages[stage];
-    let buffers = || it.inputs().into_iter().chain(it.outputs.iter().copied());
-    let live_bytes = buffers().map(|buffer| program[buffer].bytes()).sum();
+    let live_bytes = touched_bytes(program, stage);
     let mut profile = Profile { live_bytes, ..Profile::default() };
     let mut member = Member { stage, footprints: Footprints::new() };
     let Work::Kernels(kernels) = &it.work else {
@@ -377,6 +388,7 @@ fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut
         axis.wraps |= footprint.wraps;
         if output.layout.strides[footprint.axis].unsigned_abs() == 1 && !runs_along_fold {
             let bytes = output.dtype.size().max(1) as f64;
+            axis.rows += volume(output.dims()) / positions;
             axis.contiguous_bytes = Some(axis.contiguous_bytes.map_or(bytes, |it| it.min(bytes)));
         }
     }

@@ -17,8 +17,9 @@ const SHARD_CYCLES: f64 = 600.0;
 const IDLE_SHARDS: f64 = 0.1;
 /// The least work that makes a call of a kernel worth its start.
 const CALL_CYCLES: f64 = 1200.0;
-/// Starting a row costs as much as this many of its bytes.
-const ROW_START_BYTES: f64 = 96.0;
+/// What it costs to start a row in a kernel, and how many bytes' time a prefetcher loses there.
+const ROW_START_CYCLES: f64 = 16.0;
+const ROW_START_BYTES: f64 = 512.0;
 
 /// One axis of a group.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +39,8 @@ pub(super) struct AxisProfile {
     pub wraps: bool,
     /// The size of an element, if the axis is contiguous in memory.
     pub contiguous_bytes: Option<f64>,
+    /// How many rows lie along it, in all the stages in which it is.
+    pub rows: f64,
 }
 
 /// What the model knows of a group.
@@ -140,6 +143,8 @@ fn force(forced: ForcedCuts, profile: &Profile) -> Cutting {
 fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting {
     let (caches, count) = (&settings.caches, shards.iter().product::<usize>() as f64);
     let blocks = blocks(settings, profile, shards);
+    let workers = count.min(settings.threads as f64);
+    let traffic = profile.live_bytes * byte_cycles(settings, profile.live_bytes / workers);
     let (mut redundancy, mut row_starts) = (1.0, 0.0);
     let mut window = profile.live_bytes;
     let mut band = None;
@@ -153,7 +158,10 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
         let seams = (shards - 1 + usize::from(it.wraps)) as f64;
         redundancy *= 1.0 + seams * it.seam_cycles / profile.cycles;
         if let Some(bytes) = it.contiguous_bytes {
-            row_starts += ROW_START_BYTES / (block * it.positions * bytes);
+            row_starts += ROW_START_CYCLES * it.rows / block;
+            if it.rows > profile.stages as f64 {
+                row_starts += traffic * ROW_START_BYTES / (block * it.positions * bytes);
+            }
         }
         let spread = it.lead + it.lag;
         if block < shard && band.is_none() {
@@ -166,7 +174,6 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
         let ticks = (block < shard).then(|| ((block * it.ticks).round() as i64).max(1));
         axes.push(AxisCut { shards, block: ticks });
     }
-    let workers = count.min(settings.threads as f64);
     let over = |bytes: f64, cache: f64| (bytes / cache - 1.0).clamp(0.0, 1.0);
     let beyond_l3 = over(window * workers, caches.l3 as f64 / 2.0);
     let block_bytes = working_set(profile, &blocks);
@@ -174,8 +181,7 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let block_beyond_l3 = over(block_bytes * workers, caches.l3 as f64 / 2.0);
     let spills =
         profile.passed_bytes * (0.04 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
-    let traffic = profile.live_bytes * byte_cycles(settings, profile.live_bytes / workers);
-    let work = (profile.cycles + traffic) * (1.0 + row_starts) + spills;
+    let work = profile.cycles + traffic + row_starts + spills;
     let rounds =
         (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
     let overhead =
