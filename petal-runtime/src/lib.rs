@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod array;
+pub mod autodiff;
 pub mod backend;
 pub mod codegen;
 pub mod error;

@@ -54,7 +54,8 @@ pub fn iterate_collect<S: Arrays, C: Arrays>(
         let roots = [next_state(&first, next, at)?, collected.values()?.to_vec()].concat();
         drop(collected);
         let first = first.values()?;
-        let mut last = turn.close(&roots)?.repeat(steps, Direction::Ascending, first, [])?;
+        let mut last =
+            turn.close(&roots)?.repeat(steps, Direction::Ascending, first, build::along(&[]))?;
         let collected = last.split_off(first.len());
         Ok((last, collected))
     });
@@ -104,8 +105,7 @@ fn scanned(
     let turn = Turn::new(types(first), walked.iter().map(|x| build::row_type(x.array())), at);
     let carry = next_state(init, step(&turn), at)?;
     let body = turn.close(&[&carry[..], &carry].concat())?;
-    let walked: Vec<Value> = body.rows().iter().map(|&row| walked[row].clone()).collect();
-    let results = body.repeat(range.len(), Direction::Ascending, first, walked)?;
+    let results = body.repeat(range.len(), Direction::Ascending, first, build::along(&walked))?;
     results[first.len()..].iter().map(|it| Ok(build::move_axis(it, 0, axis, range, at)?)).collect()
 }
 

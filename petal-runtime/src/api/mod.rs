@@ -16,6 +16,7 @@ mod evaluator;
 mod fft;
 mod files;
 mod halving;
+mod gradient;
 mod harmonize;
 mod keyed;
 pub(crate) mod kernel;
@@ -26,6 +27,8 @@ mod loops;
 mod make;
 mod moves;
 pub mod random;
+mod network;
+mod optimise;
 mod reduce;
 mod request;
 mod reshape;
@@ -47,11 +50,17 @@ pub use evaluator::{Evaluator, Inputs, NewArray, Outputs};
 #[cfg(feature = "fft")]
 pub use fft::Spectral;
 pub use files::{npy, npz};
+pub use gradient::{
+    Differentiator, custom_gradient, differentiator, grad, hvp, jvp, value_and_grad,
+    with_checkpoint_budget,
+};
 pub use harmonize::{Harmonize, Promote, harmonize};
 pub use lazy_array::LazyArray;
 pub use look::explain;
 pub use loops::{iterate, iterate_collect, scan};
 pub use make::{full, indices, lazy, ones, unknown, zeros};
+pub use network::{Network, Parameter};
+pub use optimise::{Adam, Sgd};
 pub use reduce::tree_reduce;
 pub use request::{Request, compute_async};
 pub use reshape::{Modifier, Reshaper, collapse, flatten, peel, permute};

@@ -11,6 +11,8 @@ pub mod npz;
 mod problem;
 mod replace;
 
+pub(super) use encode::Writable;
+
 /// How many bytes are converted at a time: few enough to stay in a core's own cache. It is a
 /// multiple of every element size.
 const PIECE_BYTES: usize = 128 << 10;

@@ -174,14 +174,17 @@ impl Plane<'_> {
     /// The principal root. Its larger part comes from a sum that cannot cancel.
     fn sqrt(&mut self, x: Reg, y: Reg) -> Parts {
         let (zero, half) = (self.number(0.0), self.number(0.5));
-        let (modulus, run) = (self.call(Function::Hypot, [x, y]), self.op(Op::Abs, [x]));
+        // No `abs`, whose slope at 0 would be wrong on the axes.
+        let (on_left, mirrored) = (self.op(Op::Lt, [x, zero]), self.op(Op::Neg, [x]));
+        let run = self.op(Op::Select, [on_left, mirrored, x]);
+        let modulus = self.call(Function::Hypot, [x, y]);
         let mean = self.products([modulus, half], Op::Add, [run, half]);
         let large = self.op(Op::Sqrt, [mean]);
-        let (rise, twice) = (self.op(Op::Abs, [y]), self.op(Op::Add, [large, large]));
+        let (rise, twice) =
+            (self.call(Function::Copysign, [y, half]), self.op(Op::Add, [large, large]));
         let (quotient, at_origin) =
             (self.op(Op::Div, [rise, twice]), self.op(Op::Eq, [large, zero]));
         let small = self.op(Op::Select, [at_origin, zero, quotient]);
-        let on_left = self.op(Op::Lt, [x, zero]);
         let root = self.select(on_left, complex(small, large), complex(large, small));
         let [re, im] = self.pair(root);
         complex(re, self.call(Function::Copysign, [im, y]))
@@ -215,9 +218,12 @@ impl Plane<'_> {
         let logarithm = self.unary(Function::Ln.into(), a);
         let product = self.multiply(logarithm, b);
         let power = self.unary(Function::Exp.into(), product);
-        let (zero, one) = (self.number(0.0).into(), self.number(1.0).into());
+        let [zero, one] = [0.0, 1.0].map(|value| Parts::from(self.number(value)));
         let [no_base, no_exponent] = [a, b].map(|z| self.binary(Op::Eq.into(), z, zero).re);
         let power = self.select(no_base, zero, power);
-        self.select(no_exponent, one, power)
+        // Where the formula gives 1 by itself, it also has the right slope.
+        let is_off = self.op(Op::Ne, [power.re, one.re]);
+        let needs_one = self.op(Op::And, [no_exponent, is_off]);
+        self.select(needs_one, one, power)
     }
 }

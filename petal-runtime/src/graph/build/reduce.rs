@@ -41,7 +41,7 @@ pub(super) fn widened(
 /// Folds `axes` away. They may come in any order. The elements are not opaque.
 pub fn reduce(fold: Fold, value: &Value, axes: &[usize], at: Location) -> Result<Value> {
     match (value.dtype(), fold) {
-        (DType::Complex(_), Fold::Product) => complex_product(value, axes, at),
+        (DType::Complex(_), Fold::Product) => product_by_tree(value, axes, at),
         (DType::Complex(_), _) => {
             let part = |part| reduce_real(fold, &apply(part, &[value.into()], at)?, axes, at);
             let (re, im) = (part(Operation::Re)?, part(Operation::Im)?);
@@ -82,8 +82,8 @@ fn reduce_real(fold: Fold, value: &Value, axes: &[usize], at: Location) -> Resul
     })
 }
 
-/// The parts of a product mix, so it cannot be two folds.
-fn complex_product(value: &Value, axes: &[usize], at: Location) -> Result<Value> {
+/// A product as a tree of multiplications. The parts of a complex one mix, so it cannot be two folds.
+pub fn product_by_tree(value: &Value, axes: &[usize], at: Location) -> Result<Value> {
     let source = value.shape();
     let rest = remaining(source, axes).map_err(|problem| problem.at(at))?;
     if source.is_empty() {

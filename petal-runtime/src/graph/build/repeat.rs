@@ -143,14 +143,14 @@ impl Body {
         &self.rows
     }
 
-    /// The last state, and then the collected values. `walked` has an array for each of
+    /// The last state, and then the collected values. `walked` gives the array behind each of
     /// [`Self::rows`], with the step as axis 0.
     pub fn repeat(
         self,
         steps: usize,
         direction: Direction,
         first: &[Value],
-        walked: impl IntoIterator<Item = Value>,
+        walked: impl Fn(usize) -> Result<Value>,
     ) -> Result<Vec<Value>> {
         let Self { snapshot, state, rows, at } = self;
         let range = Range::from_parts(0, 1, steps).map_err(|error| Error::shape(error, at))?;
@@ -164,6 +164,7 @@ impl Body {
             outputs.push(array);
         }
         let captures = snapshot.leaves[1 + state + rows.len()..].iter().map(|it| it.value.clone());
+        let walked = rows.iter().map(|&row| walked(row)).collect::<Result<Vec<_>>>()?;
         let inputs = first.iter().cloned().chain(walked).chain(captures).collect();
         let locations = snapshot.locations().into();
         let Snapshot { graph, scalars, closures, .. } = snapshot;
@@ -172,6 +173,11 @@ impl Body {
         let recipe = Recipe { inputs, scalars: scalars.into(), closures };
         Ok(Node::new(form, recipe, at).outputs().collect())
     }
+}
+
+/// The arrays behind the rows of a [`Turn`], for [`Body::repeat`].
+pub fn along(walked: &[Value]) -> impl Fn(usize) -> Result<Value> {
+    |row| Ok(walked[row].clone())
 }
 
 /// The type of one row of an array that a loop walks along.

@@ -9,6 +9,7 @@ mod meaning;
 mod strip;
 
 pub(super) use expand::expand;
+pub(crate) use expand::{Emitter, Val};
 pub use function::Function;
 pub use strip::StripFn;
 pub(crate) use strip::{BLOCK, BlockFn, low_bytes};

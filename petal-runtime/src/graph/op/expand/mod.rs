@@ -16,7 +16,7 @@ mod value;
 
 use smallvec::SmallVec;
 
-use self::value::{Emitter, Val};
+pub(crate) use self::value::{Emitter, Val};
 use super::{Function, Library, Op};
 use crate::{
     array::Prim,

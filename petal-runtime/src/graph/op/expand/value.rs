@@ -4,14 +4,18 @@ use std::{cell::RefCell, ops};
 
 use foldhash::HashMap;
 
+use super::half::is_half;
 use crate::{
     array::Prim,
-    graph::{Expr, ExprBuilder, Instr, Op, Reg, Typed, op::function::unsigned},
+    graph::{
+        Expr, ExprBuilder, Instr, Op, Reg, Typed,
+        op::{Function, function::unsigned},
+    },
 };
 
 /// Collects instructions, each only once.
 #[derive(Default)]
-pub(super) struct Emitter {
+pub(crate) struct Emitter {
     instrs: RefCell<Vec<Typed<Instr>>>,
     known: RefCell<HashMap<Typed<Instr>, Reg>>,
 }
@@ -34,8 +38,8 @@ impl Emitter {
     }
 
     /// The expression of the instructions that `results` need.
-    pub fn finish(self, results: Vec<Reg>) -> Expr {
-        let mut instrs = self.instrs.into_inner();
+    pub fn finish(&self, results: Vec<Reg>) -> Expr {
+        let mut instrs = self.instrs.borrow().clone();
         let mut is_live = vec![false; instrs.len()];
         results.iter().for_each(|result| is_live[result.index()] = true);
         for (at, step) in instrs.iter_mut().enumerate().rev() {
@@ -62,12 +66,13 @@ fn folded(instrs: &[Typed<Instr>], prim: Prim, instr: &Instr) -> Option<u64> {
         *bits = constant;
     }
     let operand = instrs[operands.last()?.index()].prim;
-    (!matches!(op, Op::Div | Op::Rem)).then(|| op.eval(operand, prim, bits))
+    let is_expanded = prim == Prim::Bool && *op == Op::Cast || is_half(prim) || is_half(operand);
+    (!matches!(op, Op::Div | Op::Rem) && !is_expanded).then(|| op.eval(operand, prim, bits))
 }
 
 /// The fields of a floating-point type.
 #[derive(Clone, Copy)]
-pub(super) struct Format {
+pub(crate) struct Format {
     /// The number of stored bits of the significand.
     pub fraction: i64,
     /// What is added to an exponent to store it.
@@ -101,21 +106,21 @@ pub(super) fn two_to(exponent: i64) -> f64 {
 }
 
 /// The coefficients of one approximation in each precision.
-pub(super) struct Polynomial {
+pub(crate) struct Polynomial {
     pub single: &'static [f32],
     pub double: &'static [f64],
 }
 
 /// The value of an emitted instruction.
 #[derive(Clone, Copy)]
-pub(super) struct Val<'a> {
+pub(crate) struct Val<'a> {
     emitter: &'a Emitter,
     reg: Reg,
     prim: Prim,
 }
 
 /// A value, or a number that becomes a constant of the other operand's type.
-pub(super) trait Operand<'a>: Copy {
+pub(crate) trait Operand<'a>: Copy {
     fn like(self, other: Val<'a>) -> Val<'a>;
 }
 
@@ -193,6 +198,11 @@ impl<'a> Val<'a> {
         if self.prim == Prim::F32 { single } else { double }
     }
 
+    /// The instruction that gives it.
+    pub fn instr(self) -> Instr {
+        self.emitter.instrs.borrow()[self.reg.index()].instr.clone()
+    }
+
     /// The bits of a constant.
     pub fn constant(self) -> Option<u64> {
         match self.emitter.instrs.borrow()[self.reg.index()].instr {
@@ -215,6 +225,12 @@ impl<'a> Val<'a> {
     pub fn apply(self, op: Op, more: &[Self]) -> Self {
         let operands = [self].iter().chain(more).map(|operand| operand.reg).collect();
         self.emitter.emit(op.result(more.last().unwrap_or(&self).prim), Instr::Apply(op, operands))
+    }
+
+    /// Calls a function, which stays whole, on this value and some more.
+    pub fn call(self, function: Function, more: &[Self]) -> Self {
+        let operands = [self].iter().chain(more).map(|operand| operand.reg).collect();
+        self.emitter.emit(function.result(self.prim), Instr::Call(function, operands))
     }
 
     pub fn cast(self, to: Prim) -> Self {
