@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::BufferId;
+use super::{BufferId, Contraction};
 use crate::{
     graph::{Fold, Op, Reg, Typed},
     index::{Affine, Dims},
@@ -142,6 +142,9 @@ impl Kernel {
         /// For a closure, whose cost is unknown: enough that a slow one gets several threads.
         const CYCLES_PER_CALL: f64 = 4.0;
         const CYCLES_PER_ROW: f64 = 4.0;
+        if let Some(contraction) = Contraction::of(self) {
+            return contraction.cycles(&self.extents);
+        }
         let iterations = super::volume(&self.extents);
         let Action::Body(body) = &self.action else { return CYCLES_PER_CALL * iterations };
         let step = |step: &Typed<Step>| match &step.instr {

@@ -3,18 +3,21 @@
 //! It takes time nearly linear in the graph, and knows nothing of threads or caches.
 
 mod check;
+mod contraction;
 mod draft;
 mod emit;
 mod fusion;
 mod kernel;
 mod merge;
 mod order;
+mod product;
 mod program;
 mod reduction;
 mod seams;
 mod survey;
 
 pub use check::check;
+pub use contraction::Contraction;
 pub(crate) use draft::as_bits;
 pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step};
 pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{
     BufferId, FoldOrder, Home, Program, Reason,
     draft::{Draft, Job, Origin, Reduction, Sketch, Source, Term},
-    strides_in_order, volume,
+    product, strides_in_order, volume,
 };
 use crate::index::{Affine, Dims};
 
@@ -23,6 +23,10 @@ const STREAMING_RUN: usize = 16;
 /// The size from which an array is taken to stream from memory.
 const STREAMING_BYTES: f64 = 4e6;
 
+/// The run of a matrix product with so few results that it is cut.
+const PRODUCT_RUN: usize = 2048;
+const FEW_PRODUCT_RESULTS: f64 = 262_144.0;
+
 /// How often each element must be read before a copy in a better layout pays.
 const MIN_REUSE_TO_REPACK: f64 = 16.0;
 
@@ -30,7 +34,25 @@ const MIN_REUSE_TO_REPACK: f64 = 16.0;
 const VECTOR_BYTES: f64 = 32.0;
 
 /// Appends the stages that do one reduction.
-pub(super) fn shape(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketch>) {
+pub(super) fn shape(program: &mut Program, sketch: Sketch, stages: &mut Vec<Sketch>) {
+    let (products, rest) = product::separate(program, sketch, stages);
+    products.into_iter().for_each(|product| shape_product(program, product, stages));
+    rest.into_iter().for_each(|rest| shape_loops(program, rest, stages));
+}
+
+/// A contraction packs its own factors and blocks its own sums. It is cut into runs only where its
+/// few results would leave threads idle.
+fn shape_product(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketch>) {
+    let Job::Reduce(reduction) = &mut sketch.job else { unreachable!("it is a reduction") };
+    order_folded_axes(program, reduction, &mut sketch.drafts, 0);
+    let is_narrow = volume(program[sketch.outputs[0]].dims()) <= FEW_PRODUCT_RESULTS;
+    let rest = is_narrow.then(|| cut_into_runs(program, &mut sketch, PRODUCT_RUN)).flatten();
+    start_from_identity(program, &mut sketch);
+    stages.push(sketch);
+    rest.into_iter().for_each(|rest| shape_loops(program, rest, stages));
+}
+
+fn shape_loops(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketch>) {
     loop {
         let Job::Reduce(reduction) = &mut sketch.job else { unreachable!("it is a reduction") };
         let drafts = &mut sketch.drafts;
@@ -56,7 +78,7 @@ pub(super) fn shape(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<
     }
 }
 
-fn largest(drafts: &[Draft]) -> &Draft {
+pub(super) fn largest(drafts: &[Draft]) -> &Draft {
     drafts.iter().max_by(|a, b| a.volume().total_cmp(&b.volume())).expect("a stage has drafts")
 }
 

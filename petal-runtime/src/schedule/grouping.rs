@@ -16,7 +16,7 @@ use super::{
     footprint::{Footprint, Link, Stride, overhang},
     model::{self, AxisProfile, Cutting, Profile, SYNC_CYCLES},
 };
-use crate::lower::{Access, BufferId, FoldOrder, Home, Kernel, Program, Work, volume};
+use crate::lower::{Access, BufferId, Contraction, FoldOrder, Home, Kernel, Program, Work, volume};
 
 /// The most stages in a group. Deeper groups gain nothing, and their ghosts keep growing.
 const MAX_STAGES: usize = 256;
@@ -386,6 +386,14 @@ fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut
         axis.lag = axis.lag.max(-footprint.kept as f64 / positions);
         axis.halo = axis.halo.max((footprint.end - footprint.kept) as f64);
         axis.wraps |= footprint.wraps;
+        for kernel in stage.kernels() {
+            if let Some(product) = Contraction::of(kernel)
+                && let Some(own) = Stride::of(kernel, footprint.axis).iteration
+            {
+                axis.seam_cycles += product.seam_cycles(&kernel.extents, own);
+                axis.least_block = axis.least_block.max(product.least_block(&kernel.extents, own));
+            }
+        }
         if output.layout.strides[footprint.axis].unsigned_abs() == 1 && !runs_along_fold {
             let bytes = output.dtype.size().max(1) as f64;
             axis.rows += volume(output.dims()) / positions;

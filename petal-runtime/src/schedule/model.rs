@@ -35,6 +35,8 @@ pub(super) struct AxisProfile {
     pub lag: f64,
     /// The most rows that one stage keeps from block to block.
     pub halo: f64,
+    /// The fewest positions in a block that suit its matrix products.
+    pub least_block: f64,
     /// Whether even a single shard has a seam, with itself.
     pub wraps: bool,
     /// The size of an element, if the axis is contiguous in memory.
@@ -225,7 +227,7 @@ fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<
                 let it = it.as_ref()?;
                 let least =
                     it.contiguous_bytes.map_or(it.halo * rows_per_halo, |it| run_bytes / it);
-                let least = (least / it.positions).max(1.0 / it.ticks);
+                let least = (least.max(it.least_block) / it.positions).max(1.0 / it.ticks);
                 (blocks[axis] > least * 1.25).then_some((axis, least, blocks[axis] / least))
             };
             let longest = profile

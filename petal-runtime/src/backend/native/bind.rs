@@ -2,18 +2,20 @@
 
 use smallvec::SmallVec;
 
+use super::product::Product;
 use crate::{
     array::{DType, OpaqueType},
     codegen::{
         self, Axis, Base, Bounds, Compiled, Linear, Loops, Nest, Operand, ScalarSource, Target,
     },
-    lower::{Access, Action, BufferId, Scalar},
+    lower::{Access, Action, BufferId, Contraction, Scalar},
     schedule::{Group, Place, Reach, Schedule, Sweep},
 };
 
 /// What runs a box of iterations.
 pub(super) enum Code {
     Compiled(Compiled),
+    Product(Box<Product>),
     Rust(Box<RustLoops>),
 }
 
@@ -52,8 +54,9 @@ pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Ta
     let loads = kernel.loads.iter().map(operand).collect();
     let loops = Loops { axes, loads, stores: kernel.stores.iter().map(operand).collect() };
     let rust = |loops, function| Code::Rust(Box::new(RustLoops { loops, function }));
-    let code = match &kernel.action {
-        Action::Body(body) => {
+    let code = match (&kernel.action, Contraction::of(kernel)) {
+        (_, Some(it)) => Code::Product(Box::new(Product::new(it, kernel, &loops, target))),
+        (Action::Body(body), _) => {
             let index = |(offset, row): (i64, &[i64])| Linear { offset, strides: row.into() };
             let scalar = |scalar: &Scalar| match *scalar {
                 Scalar::Bound(slot) => ScalarSource::Table(slot),
@@ -69,8 +72,8 @@ pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Ta
                 target,
             ))
         }
-        Action::Call(closure) => rust(loops, Function::Closure(*closure)),
-        Action::Clone => match schedule.program[kernel.stores[0].buffer].dtype {
+        (Action::Call(closure), _) => rust(loops, Function::Closure(*closure)),
+        (Action::Clone, _) => match schedule.program[kernel.stores[0].buffer].dtype {
             DType::Opaque(opaque) => rust(loops, Function::Clone(opaque)),
             _ => unreachable!("numbers are copied by a body"),
         },

@@ -11,7 +11,7 @@ use crate::{
     codegen::Target,
     error::{Error, Location},
     graph::{Dot, Graph, describe},
-    lower::{BufferId, Home, volume},
+    lower::{BufferId, Contraction, Home, volume},
     schedule::{Group, Place, Schedule, StoreMode},
 };
 
@@ -174,7 +174,9 @@ impl Plan {
                 StoreMode::Streaming => "streams",
                 StoreMode::InPlace => "updates in place",
             };
-            let line = format!("{} {mode} {}", self.source(sweep.entry), outputs.join(" and "));
+            let way = Contraction::of(&sweep.kernel).map_or("", |_| ", as a matrix product,");
+            let source = self.source(sweep.entry);
+            let line = format!("{source}{way} {mode} {}", outputs.join(" and "));
             let known = lines.iter().position(|(known, ..)| *known == line).unwrap_or_else(|| {
                 lines.push((line, 0, 0.0));
                 lines.len() - 1

@@ -5,6 +5,7 @@ mod cache;
 mod explain;
 mod memory;
 mod plan;
+mod product;
 mod shard;
 mod workers;
 

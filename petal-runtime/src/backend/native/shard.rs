@@ -184,6 +184,7 @@ impl Context<'_> {
             match code {
                 Code::Compiled(code) if code.run(tables, bounds) => return Err(Fault),
                 Code::Compiled(_) => {}
+                Code::Product(product) => product.run(tables, bounds),
                 Code::Rust(rust) => self.call_rust(rust, tables, bounds),
             }
         }

@@ -26,6 +26,10 @@ const MAX_KERNELS: usize = 100;
 /// time step, and passing all of them through every step would take quadratic time.
 const MAX_PASSED_READS: usize = 128;
 
+/// A fuse that a reduction reads this many times over is stored, so that no seam cuts the fold of a
+/// matrix product or a convolution.
+const MAX_CUT_REUSE: f64 = 32.0;
+
 impl Fusion<'_> {
     pub(super) fn visit_map(&mut self, entry: u32, map: &Map) {
         if let Some(reason) = self.reason_to_store_map(entry, map) {
@@ -109,6 +113,11 @@ impl Fusion<'_> {
             if self.demand(array).uses.len() > MAX_PASSED_READS {
                 return Err(Reason::ManySeams);
             }
+            if self.evaluations(array) > MAX_CUT_REUSE * self.needed_size(array)
+                && self.is_folded(array)
+            {
+                return Err(Reason::Reused);
+            }
             if self.survey.facts(array).has_work
                 && self.evaluations(array) > ONCE * self.needed_size(array)
                 && !self.reads_lattices_apart(array, pieces)
@@ -117,6 +126,11 @@ impl Fusion<'_> {
             }
         }
         self.cuts(array, pieces, MAX_KERNELS).ok_or(Reason::ManySeams)
+    }
+
+    fn is_folded(&self, array: ArrayId) -> bool {
+        let folds = |site: &Use| matches!(self.sketches[site.sketch as usize].job, Job::Reduce(_));
+        self.demand(array).uses.iter().any(folds)
     }
 
     /// Whether the pieces interleave, and nearly every read keeps to one of them, as in a red-black

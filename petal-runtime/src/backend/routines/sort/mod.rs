@@ -3,13 +3,21 @@
 //! Every number maps to a signed integer of its size with the same order, and only those are sorted.
 
 mod key;
+mod quick;
+#[cfg(target_arch = "x86_64")]
+mod vector;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::{mem::MaybeUninit, slice};
 
 use rayon::prelude::*;
 
-use self::key::{Coding, Key};
-use super::grid::{Shared, for_each_run, row_major};
+use self::{
+    key::{Coding, Key},
+    quick::Steps,
+};
+use super::grid::{GRAIN, Shared, for_each_run, row_major};
 use crate::{
     array::{DType, Fresh, Prim, Strided},
     error::Result,
@@ -18,64 +26,121 @@ use crate::{
 
 /// Sorting an element costs about this many cheap operations.
 const WEIGHT: usize = 8;
-
-/// Has `work` turn runs of whole lines of `K`s into as many `U`s of the type `dtype`.
-///
-/// # Safety
-///
-/// The sizes of `K` and `U` are those of the array's type and of `dtype`. `work` writes all `U`s.
-unsafe fn map_lines<K: Key, U>(
-    array: &Strided,
-    dtype: DType,
-    work: impl Fn(&[K], Shared<U>, usize) + Sync,
-) -> Result<Strided> {
-    let (array, dims) = (row_major(array)?, &array.layout().dims);
-    let (result, len) = (Fresh::new(dtype, dims)?, dims[dims.len() - 1]);
-    let (from, to) = (Shared::<K>::new(array.as_ptr()), Shared::<U>::new(result.as_mut_ptr()));
-    if !array.layout().is_empty() {
-        for_each_run(array.layout().len() / len, WEIGHT * len, &|run| {
-            // SAFETY: the lines lie within the array.
-            let lines = unsafe { from_raw_parts(from.at(run.start * len), run.len() * len) };
-            work(lines, Shared::new(to.at(run.start * len).cast()), len);
-        });
-    }
-    // SAFETY: the runs cover every line.
-    Ok(unsafe { result.finish() })
-}
+/// The longest line that one thread prepares alone.
+const LONG_LINE: usize = 4 * GRAIN;
 
 pub(super) fn sort(array: &Strided) -> Result<Strided> {
     fn sort_as<K: Key>(array: &Strided) -> Result<Strided> {
-        let coding = Coding::<K>::of(array.dtype());
-        // SAFETY: the sizes agree, and each task encodes all its lines before it looks at them.
-        unsafe {
-            map_lines(array, array.dtype(), |lines: &[K], to: Shared<K>, len| {
-                lines.iter().enumerate().for_each(|(at, &it)| to.at(at).write(coding.encode(it)));
-                let keys = from_raw_parts_mut(to.at(0), lines.len());
-                keys.chunks_mut(len).for_each(|line| line.par_sort_unstable());
-                keys.iter_mut().for_each(|key| *key = coding.decode(*key));
-            })
-        }
+        let (coding, steps) = (Coding::<K>::of(array.dtype()), Steps::best());
+        let decode = |keys: &mut [K]| keys.iter_mut().for_each(|key| *key = coding.decode(*key));
+        let sort = |line: &[K], room: &mut [MaybeUninit<K>]| {
+            steps.sort(fill(room, line, move |_, bits| coding.encode(bits)), &decode);
+        };
+        // SAFETY: `K` has the size of the elements, and `fill` writes all the room.
+        unsafe { map_lines(array, array.dtype(), sort) }
     }
     if array.dtype().size() == 4 { sort_as::<i32>(array) } else { sort_as::<i64>(array) }
 }
 
+/// Sorts words that hold the high bits of a key and then its position. Where those bits tie, the
+/// next bits take their place.
 pub(super) fn argsort(array: &Strided, range: Range) -> Result<Strided> {
     fn argsort_as<K: Key>(array: &Strided, range: Range) -> Result<Strided> {
-        let coding = Coding::<K>::of(array.dtype());
-        // SAFETY: the sizes agree, and each line is numbered before it is looked at.
-        unsafe {
-            map_lines(array, DType::Prim(Prim::I64), |lines: &[K], to: Shared<i64>, len| {
-                for (number, line) in lines.chunks(len).enumerate() {
-                    (0..len).for_each(|at| to.at(number * len + at).write(at as i64));
-                    let order = from_raw_parts_mut(to.at(number * len), len);
-                    order.par_sort_by_key(|&at| coding.rank(line[at as usize]));
-                    order.iter_mut().for_each(|at| *at = range.member(*at as usize));
-                }
-            })
-        }
+        let (coding, steps) = (Coding::<K>::of(array.dtype()), Steps::<i64>::best());
+        let position_bits = range.len().next_power_of_two().ilog2();
+        let positions = (1 << position_bits) - 1;
+        let argsort = |line: &[K], room: &mut [MaybeUninit<i64>]| {
+            let widen = |(least, most): (i64, i64), &bits: &K| {
+                (least.min(coding.rank(bits)), most.max(coding.rank(bits)))
+            };
+            let (least, most) = line.iter().fold((i64::MAX, i64::MIN), widen);
+            // `skipped` counts the high bits of a key's distance from the least that are dealt with.
+            let word = move |skipped: u32, at: usize, bits: K| {
+                let distance = coding.rank(bits).wrapping_sub(least).unbounded_shl(skipped);
+                (distance ^ i64::MIN) & !positions | at as i64
+            };
+            let skipped = most.wrapping_sub(least).leading_zeros();
+            let words = fill(room, line, move |at, bits| word(skipped, at, bits));
+            let reword = |skipped, old: i64| {
+                word(skipped, (old & positions) as usize, line[(old & positions) as usize])
+            };
+            sort_words(&steps, words, skipped, position_bits, &reword);
+            words.iter_mut().for_each(|word| *word = range.member((*word & positions) as usize));
+        };
+        // SAFETY: `K` has the size of the elements, and `fill` writes all the room.
+        unsafe { map_lines(array, DType::Prim(Prim::I64), argsort) }
     }
     match array.dtype().size() {
         4 => argsort_as::<i32>(array, range),
         _ => argsort_as::<i64>(array, range),
     }
+}
+
+/// Each level deals with the bits of a key that fit above a position, so there are few levels.
+fn sort_words(
+    steps: &Steps<i64>,
+    words: &mut [i64],
+    skipped: u32,
+    position_bits: u32,
+    reword: &dyn Fn(u32, i64) -> i64,
+) {
+    steps.sort(words, &|_| {});
+    let skipped = skipped + i64::BITS - position_bits;
+    if skipped < i64::BITS {
+        for ties in
+            words.chunk_by_mut(|a, b| (a ^ b) >> position_bits == 0).filter(|it| it.len() > 1)
+        {
+            ties.iter_mut().for_each(|word| *word = reword(skipped, *word));
+            sort_words(steps, ties, skipped, position_bits, reword);
+        }
+    }
+}
+
+/// Writes `make` of each position and element of a line.
+fn fill<'a, K: Key, U: Send>(
+    room: &'a mut [MaybeUninit<U>],
+    line: &[K],
+    make: impl Fn(usize, K) -> U + Copy + Sync,
+) -> &'a mut [U] {
+    assert_eq!(room.len(), line.len());
+    let part = |(number, room): (usize, &mut [MaybeUninit<U>])| {
+        let (first, make) = (number * LONG_LINE, make);
+        for ((at, place), &bits) in (first..).zip(room).zip(&line[first..]) {
+            place.write(make(at, bits));
+        }
+    };
+    match room.len() <= LONG_LINE {
+        true => part((0, room)),
+        false => room.par_chunks_mut(LONG_LINE).enumerate().for_each(part),
+    }
+    // SAFETY: every place has just been written.
+    unsafe { room.assume_init_mut() }
+}
+
+/// Has `work` turn each line into as many elements of the type `dtype`.
+///
+/// # Safety
+///
+/// `K` and `U` have the sizes of the array's type and of `dtype`, and `work` writes all its room.
+unsafe fn map_lines<K: Key, U>(
+    array: &Strided,
+    dtype: DType,
+    work: impl Fn(&[K], &mut [MaybeUninit<U>]) + Sync,
+) -> Result<Strided> {
+    let (array, dims) = (row_major(array)?, &array.layout().dims);
+    let (result, len) = (Fresh::new(dtype, dims)?, dims[dims.len() - 1]);
+    let (from, to) = (Shared::new(array.as_ptr()), Shared::new(result.as_mut_ptr()));
+    for_each_run(array.layout().len() / len.max(1), WEIGHT * len, &|lines| {
+        for first in lines.map(|line| line * len) {
+            // SAFETY: the line lies within both arrays, and only this task has it.
+            unsafe {
+                work(
+                    slice::from_raw_parts(from.at(first), len),
+                    slice::from_raw_parts_mut(to.at(first), len),
+                );
+            }
+        }
+    });
+    // SAFETY: the runs cover every line.
+    Ok(unsafe { result.finish() })
 }

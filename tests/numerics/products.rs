@@ -1,0 +1,115 @@
+use petal::{ndarray::Ix2, prelude::*};
+use petal_runtime::schedule::ForcedCuts;
+
+use super::*;
+
+/// The product by ndarray.
+fn dot<T: Float>(a: &LazyArray<T>, b: &LazyArray<T>) -> Vec<T> {
+    let [a, b] = [a, b].map(|it| it.compute().unwrap());
+    let [a, b] = [&a, &b].map(|it| it.view().into_dimensionality::<Ix2>().unwrap());
+    a.dot(&b).iter().copied().collect()
+}
+
+/// How many kernels of an array's plan run as matrix products.
+fn products(array: &LazyArray<f32>) -> usize {
+    array.explain().to_string().matches("matrix product").count()
+}
+
+#[test]
+fn vectors_matrices_and_batches_multiply() {
+    let (a, v) = (lazy([[1, 2], [3, 4]]), lazy([5, 6]));
+    assert_eq!(agreed(a.matmul(&a)), [7, 10, 15, 22]);
+    assert_eq!(agreed(a.matmul(&v)), [17, 39]);
+    assert_eq!(agreed(v.matmul(&a)), [23, 34]);
+    assert_eq!(v.matmul(&v).item().unwrap(), 61);
+    let batch = stack_new_axis(0, [&a, &-&a]);
+    assert_eq!(agreed(batch.matmul(&a)), [7, 10, 15, 22, -7, -10, -15, -22]);
+    assert_eq!(agreed(a.insert_axis(0).matmul(&batch)), [7, 10, 15, 22, -7, -10, -15, -22]);
+    assert_eq!(agreed(v.matmul(&batch)), [23, 34, -23, -34]);
+    assert_eq!(agreed(zeros::<f64>([2, 0]).matmul(zeros([0, 1]))), [0.0, 0.0]);
+    mentions(
+        a.matmul([1, 2, 3]).check(),
+        &["cannot multiply", "axis 1 of the first", "products.rs"],
+    );
+    mentions(a.matmul(2).check(), &["scalar"]);
+    mentions(batch.matmul(zeros([3, 2, 2])).check(), &["batch axis 0"]);
+}
+
+fn multiplies_in_any_layout<T: Float>() {
+    let layouts = |rows, columns, seed| {
+        let wide = whole::<T>(&[rows, 2 * columns], seed).compute().unwrap();
+        let halved = lazy(wide.reverse(0)).slices(1, Range::new(0, 2 * columns as i64, 2).unwrap());
+        [
+            whole(&[rows, columns], seed),
+            whole(&[columns, rows], seed).transpose(),
+            halved.reshape(collapse()),
+        ]
+    };
+    for (m, k, n) in [(23, 41, 37), (6, 403, 7), (70, 12, 131), (8, 4500, 17)] {
+        for (a, b) in layouts(m, k, 1).iter().zip(layouts(k, n, 2).iter().rev()) {
+            assert!(elements(a.matmul(b)) == dot(a, b), "{m} by {k} by {n}");
+            assert!(elements(a.matmul(b).transpose()) == dot(&b.transpose(), &a.transpose()));
+        }
+    }
+}
+
+#[test]
+fn large_products_are_exact_in_any_layout() {
+    multiplies_in_any_layout::<f32>();
+    multiplies_in_any_layout::<f64>();
+    for (m, k, n) in [(1100, 390, 90), (300, 20, 1700)] {
+        let (a, b) = (whole::<f64>(&[k, m], 1).transpose(), whole(&[k, n], 2));
+        assert!(elements(a.matmul(&b)) == dot(&a, &b), "{m} by {k} by {n}");
+    }
+}
+
+#[test]
+fn shards_and_threads_change_no_bit() {
+    let (a, b) = (fractions::<f32>(&[45, 810], 1), fractions::<f32>(&[810, 50], 2));
+    let build = || (a.matmul(&b) + 1.0).sqrt();
+    let expected = on_any_threads(build);
+    for (shards, block) in [([45, 1, 1, 1], [0; 4]), ([2, 3, 1, 1], [5, 1, 0, 0])] {
+        let cut =
+            Backend::native().with_forced_cuts(ForcedCuts { shards, block, band: 2, depth: 4 });
+        assert!(with_backend(&cut.debug(true), || elements(build())) == expected);
+    }
+}
+
+#[test]
+fn a_product_is_recognised_however_it_is_spelled() {
+    let (a, b, c) = (whole::<f32>(&[20, 30], 1), whole(&[30, 24], 2), whole(&[30, 24], 3));
+    let padded = a.slices(1, 0..29).pad(1, 0, 1, 0.0);
+    let spellings = [
+        (1, a.matmul(&b)),
+        (1, (a.insert_axis(2) * b.insert_axis(0)).sum_axis(1)),
+        (1, (a.insert_axis(2).broadcast_to([20, 30, 24]).abs() * b.insert_axis(0)).sum_axis(1)),
+        (2, a.matmul(&b) - a.matmul(&c)),
+        (1, a.matmul(&b) - (a.insert_axis(1) + c.transpose().insert_axis(0)).max_axis(2)),
+        (1, padded.matmul(whole(&[30, 40], 4))),
+        (1, whole(&[3, 20, 30], 5).matmul(whole(&[3, 30, 24], 6))),
+        (1, lazy_kernel!(i j => sum(k => a[i, k] * b[k, j]))),
+        (1, lazy_kernel!(j i => sum(k => 2.0 * a[i, k] * (b[k, j] + c[k, j])))),
+        (0, a.matmul(b.slice(1, 0))),
+    ];
+    for (number, (count, spelling)) in spellings.into_iter().enumerate() {
+        assert_eq!(products(&spelling), count, "spelling {number}: {}", spelling.explain());
+        agreed(spelling);
+    }
+    let z = |x: &LazyArray<f32>| x.cast::<Complex<f32>>() * Complex::new(1.0, 2.0);
+    assert_eq!(agreed(z(&a).matmul(z(&b))).len(), 20 * 24);
+}
+
+#[test]
+fn a_convolution_is_one_product_in_either_layout() {
+    let (x, w) = (whole::<f32>(&[2, 3, 7, 21], 1), whole::<f32>(&[7, 3, 3, 3], 2));
+    let (y, v) = (whole::<f32>(&[2, 9, 10, 4], 3), whole::<f32>(&[3, 3, 4, 9], 4));
+    let padded = x.pad(2, 1, 1, 0.0).pad(3, 1, 1, 0.0);
+    for convolution in [
+        lazy_kernel!(n o i j => sum(c p q => w[o, c, p, q] * x[n, c, i + p, j + q])),
+        lazy_kernel!(n o i j => sum(c p q => w[o, c, p, q] * padded[n, c, 2 * i + p, 2 * j + q])),
+        lazy_kernel!(n i j o => sum(p q c => y[n, i + p, j + q, c] * v[p, q, c, o])),
+    ] {
+        assert_eq!(products(&convolution), 1, "{}", convolution.explain());
+        agreed(convolution);
+    }
+}
