@@ -95,6 +95,16 @@ macro_rules! sized {
 pub(super) unsafe fn copy(size: usize, from: Grid, to: Grid, tile: Tile) {
     const SHORT_ROW: usize = 8;
     const CACHE_LINE: u64 = 64;
+    #[cfg(target_arch = "x86_64")]
+    if tile.rows > 1
+        && (VECTOR_BYTES..=8 * VECTOR_BYTES).contains(&(tile.cols * size))
+        && to.pitch.col == size as i64
+        && [0, size as i64].contains(&from.pitch.col)
+        && is_x86_feature_detected!("avx2")
+    {
+        // SAFETY: the rows are as that function wants them, and the CPU has its instructions.
+        return unsafe { sized!(size, copy_short_rows(from, to, tile)) };
+    }
     let reach = |pitch: fn(Pitch) -> i64| {
         pitch(from.pitch).unsigned_abs().max(pitch(to.pitch).unsigned_abs())
     };
@@ -108,6 +118,36 @@ pub(super) unsafe fn copy(size: usize, from: Grid, to: Grid, tile: Tile) {
         };
     // SAFETY: the same elements as the caller vouches for, in another order at most.
     unsafe { sized!(size, copy_rows(from, to, tile)) }
+}
+
+#[cfg(target_arch = "x86_64")]
+const VECTOR_BYTES: usize = 32;
+
+/// Copies or fills dense rows of a few vectors each, where a call or a remainder loop for each row
+/// would cost more than its stores. The last vector of a row overlaps the one before it.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn copy_short_rows<T: Copy>(from: Grid, to: Grid, tile: Tile) {
+    use std::arch::x86_64::__m256i as Vector;
+    let last = tile.cols * size_of::<T>() - VECTOR_BYTES;
+    // Column by column, so that the inner loop is the long one.
+    for at in (0..last).step_by(VECTOR_BYTES).chain([last]) {
+        let (mut source, mut target) = (from.first, to.first.wrapping_add(at));
+        for _ in 0..tile.rows {
+            // SAFETY: each vector lies within a row, for which `copy`'s caller vouches.
+            unsafe {
+                let vector = if from.pitch.col == 0 {
+                    let repeated = [source.cast::<T>().read_unaligned(); VECTOR_BYTES];
+                    repeated.as_ptr().cast::<Vector>().read_unaligned()
+                } else {
+                    source.add(at).cast::<Vector>().read_unaligned()
+                };
+                target.cast::<Vector>().write_unaligned(vector);
+            }
+            source = source.wrapping_offset(from.pitch.row as isize);
+            target = target.wrapping_offset(to.pitch.row as isize);
+        }
+    }
 }
 
 unsafe fn copy_rows<T: Copy>(from: Grid, to: Grid, tile: Tile) {
