@@ -1,6 +1,7 @@
 //! The workloads of the race, written as a user would write them. The benchmarks share them.
 
 mod elementwise;
+mod gradients;
 mod reductions;
 mod solvers;
 mod stencils;
@@ -23,7 +24,7 @@ pub trait Contest {
 
 /// Runs the workload with this name, if there is one.
 pub fn enter<C: Contest>(name: &str, contest: &C) -> Option<C::Outcome> {
-    use {elementwise::*, reductions::*, solvers::*, stencils::*};
+    use {elementwise::*, gradients::*, reductions::*, solvers::*, stencils::*};
     let count = |name| contest.parameter(name) as usize;
     let single = |name| contest.parameter(name) as f32;
     let relax = |name, step: fn(&LazyArray<f64>) -> LazyArray<f64>| {
@@ -78,6 +79,15 @@ pub fn enter<C: Contest>(name: &str, contest: &C) -> Option<C::Outcome> {
         "cg" => {
             let steps = count("steps");
             contest.run(["b"], ["x"], |[b]| [conjugate_gradients(b, steps)])
+        }
+        "mlp_grad" => {
+            let inputs = ["x", "y", "w1", "b1", "w2", "b2"];
+            contest.run(inputs, ["loss", "dw1", "db1", "dw2", "db2"], mlp_grad)
+        }
+        "wave_grad" => {
+            let steps = count("steps");
+            contest
+                .run(["c", "start", "observed"], ["misfit", "gradient"], |it| wave_grad(it, steps))
         }
         _ => return None,
     })
