@@ -52,6 +52,7 @@ pub(super) fn reduction(marker: &Macro) -> syn::Result<(Ident, Source)> {
     let [TokenTree::Ident(name), TokenTree::Group(inside)] = &tokens[..] else {
         bail!(marker, "`{REDUCTION}` is reserved for `lazy_kernel!`");
     };
+    check_reduction(name, false)?;
     let source = kernel(inside.stream())?;
     if source.indices.is_empty() {
         bail!(inside, "`{name}` needs an index to run over, as in `{name}(k => x[k])`");

@@ -1,0 +1,3 @@
+//! A library that re-exports Petal's macros, as a facade over Petal would.
+
+pub use flower::{lazy_kernel, shape, transform};

@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake(x: LazyArray<f64>) {
+    let _ = lazy_kernel!(i => { let mut y = x[i]; y += 1.0; y });
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake() {
+    let _ = lazy_kernel!(());
+}
+
+fn main() {}

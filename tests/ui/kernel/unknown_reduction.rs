@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake(x: LazyArray<f64>) {
+    let _ = lazy_kernel!(mean(i => x[i]));
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+//! Every diagnostic of the macros: one mistake in each file, and the one error that it must give.
+//!
+//! After changing a message, run with `TRYBUILD=overwrite` and read the difference.
+
+#[test]
+fn one_mistake_gives_one_error() {
+    trybuild::TestCases::new().compile_fail("tests/ui/*/*.rs");
+}

@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake(n: usize) {
+    let _ = shape!(~ 1 n - 1);
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake() {
+    let _ = shape!(~ -3 -1);
+}
+
+fn main() {}

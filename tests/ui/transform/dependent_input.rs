@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake() {
+    let _ = transform!(i (i + 1) => i);
+}
+
+fn main() {}

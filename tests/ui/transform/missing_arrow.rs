@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake() {
+    let _ = transform!(i j);
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+use petal::prelude::*;
+
+pub fn mistake(n: usize) {
+    let _ = lazy_kernel!(i in n => i);
+}
+
+fn main() {}
