@@ -9,6 +9,7 @@ mod items;
 mod kernel;
 mod linear;
 mod shape;
+mod spans;
 mod syntax;
 mod transform;
 

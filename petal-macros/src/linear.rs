@@ -18,61 +18,69 @@ pub(crate) enum Linear<'a> {
 }
 
 impl<'a> Linear<'a> {
-    /// Analyses `expr`, in which the indices are the names that `is_index` accepts.
-    pub(crate) fn of(expr: &'a Expr, is_index: &dyn Fn(&Ident) -> bool) -> syn::Result<Self> {
+    /// Analyses `expr`, in which the indices are the names that `is_index` accepts. If it is not
+    /// linear, the error ends with `escapes`.
+    pub(crate) fn of(
+        expr: &'a Expr,
+        is_index: &dyn Fn(&Ident) -> bool,
+        escapes: &str,
+    ) -> syn::Result<Self> {
         if !variables(expr).iter().any(is_index) {
             return Ok(Self::Constant(expr));
         }
         if let Some(index) = name(expr) {
             return Ok(Self::Index(index));
         }
-        match unbracketed(expr) {
+        let of = |operand| Self::of(operand, is_index, escapes);
+        let expr = unbracketed(expr);
+        let problem = match expr {
             Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => {
-                Ok(Self::Negated(Box::new(Self::of(&unary.expr, is_index)?)))
+                return Ok(Self::Negated(Box::new(of(&unary.expr)?)));
             }
-            Expr::Binary(binary) => Self::of_binary(binary, is_index),
-            call @ (Expr::Call(_) | Expr::MethodCall(_) | Expr::Macro(_)) => {
-                bail!(call, "cannot call a function on an index; {WHAT_WORKS}")
+            Expr::Binary(binary) if is_division_by_zero(binary) => {
+                bail!(expr, "cannot divide an index by 0")
             }
-            cast @ Expr::Cast(_) => {
-                bail!(cast, "an index needs no cast: it combines with integers of any type")
+            Expr::Binary(binary) => {
+                match of(&binary.left)?.combine(binary.op, of(&binary.right)?) {
+                    Ok(linear) => return Ok(linear),
+                    Err(problem) => problem,
+                }
             }
-            other => bail!(other, "this is not linear in the index; {WHAT_WORKS}"),
-        }
+            Expr::Cast(_) => {
+                bail!(expr, "an index needs no cast: it combines with integers of any type")
+            }
+            Expr::Call(_) | Expr::MethodCall(_) | Expr::Macro(_) => {
+                "cannot call a function on an index; only shift and scale it, as in `2 * i + 1`"
+            }
+            _ => NOT_LINEAR,
+        };
+        bail!(expr, "{problem}{escapes}")
     }
 
-    fn of_binary(binary: &'a ExprBinary, is_index: &dyn Fn(&Ident) -> bool) -> syn::Result<Self> {
-        let (left, right) = (Self::of(&binary.left, is_index)?, Self::of(&binary.right, is_index)?);
-        Ok(match (left, binary.op, right) {
-            (left, BinOp::Add(_), right) => Self::Sum(Box::new(left), Box::new(right)),
+    fn combine(self, operator: BinOp, right: Self) -> Result<Self, &'static str> {
+        match (self, operator, right) {
+            (left, BinOp::Add(_), right) => Ok(Self::Sum(Box::new(left), Box::new(right))),
             (left, BinOp::Sub(_), right) => {
-                Self::Sum(Box::new(left), Box::new(Self::Negated(Box::new(right))))
+                Ok(Self::Sum(Box::new(left), Box::new(Self::Negated(Box::new(right)))))
             }
             (term, BinOp::Mul(_), Self::Constant(factor))
             | (Self::Constant(factor), BinOp::Mul(_), term) => {
-                Self::Product(Box::new(term), factor)
+                Ok(Self::Product(Box::new(term), factor))
             }
-            (_, BinOp::Mul(_), _) => bail!(
-                binary,
-                "cannot multiply two indices; scale one by a constant instead, as in `2 * i`"
-            ),
+            (_, BinOp::Mul(_), _) => {
+                Err("cannot multiply two indices; scale one by a constant instead, as in `2 * i`")
+            }
             (term, BinOp::Div(_), Self::Constant(divisor)) => {
-                if integer_literal(divisor) == Some(0) {
-                    bail!(binary, "cannot divide an index by 0");
-                }
-                Self::Quotient(Box::new(term), divisor)
+                Ok(Self::Quotient(Box::new(term), divisor))
             }
-            (_, BinOp::Div(_), _) => bail!(
-                binary,
-                "cannot divide by an index; divide an index by a constant instead, as in `i / 2`"
+            (_, BinOp::Div(_), _) => Err(
+                "cannot divide by an index; divide an index by a constant instead, as in `i / 2`",
             ),
-            (_, BinOp::Rem(_), _) => bail!(
-                binary,
-                "cannot use `%` on an index; to wrap around, use the method `roll`, or \
-                 `wrap(i + 1)` as a subscript in `lazy_kernel!`"
-            ),
-            _ => bail!(binary, "this operator is not linear in the index; {WHAT_WORKS}"),
-        })
+            (_, BinOp::Rem(_), _) => {
+                Err("cannot use `%` on an index; to rotate a whole axis, use the method `roll`")
+            }
+            _ => Err(NOT_LINEAR),
+        }
     }
 
     /// Each use of an index, from left to right.
@@ -88,4 +96,9 @@ impl<'a> Linear<'a> {
     }
 }
 
-const WHAT_WORKS: &str = "an index can only be shifted and scaled, as in `2 * i + 1`";
+const NOT_LINEAR: &str =
+    "this is not linear in the index; only shift and scale it, as in `2 * i + 1`";
+
+fn is_division_by_zero(binary: &ExprBinary) -> bool {
+    matches!(binary.op, BinOp::Div(_)) && integer_literal(&binary.right) == Some(0)
+}

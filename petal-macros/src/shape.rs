@@ -5,6 +5,7 @@ use quote::quote;
 use syn::Expr;
 
 use crate::items::{self, Item};
+use crate::spans::{Extent, borrowed};
 use crate::syntax::{bail, integer_literal, is_punct, source, unbracketed, widened};
 
 /// What follows one `~`.
@@ -24,8 +25,8 @@ pub(crate) fn expand(runtime: &TokenStream, input: TokenStream) -> syn::Result<T
             quote!(.range(#start, #end, #step))
         }
         Group::Splice(lists) => {
-            let lists = lists.iter().map(unbracketed);
-            quote!(#(.splice(&(#lists)))*)
+            let lists = lists.iter().map(|list| borrowed(unbracketed(list), Extent::of(list)));
+            quote!(#(.splice(#lists))*)
         }
     });
     Ok(quote!(#runtime::ShapeLiteral::new() #(#calls)* .finish()))

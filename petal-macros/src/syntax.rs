@@ -104,5 +104,6 @@ pub(crate) fn is_punct(token: Option<&TokenTree>, symbol: char) -> bool {
 /// The tokens as the user would write them, for a message.
 pub(crate) fn source(tokens: impl ToTokens) -> String {
     let text = tokens.into_token_stream().to_string();
+    let text = text.strip_prefix("- ").map_or(text.clone(), |operand| format!("-{operand}"));
     text.replace(" [", "[").replace(" . ", ".").replace(" :: ", "::").replace(" ,", ",")
 }

@@ -98,7 +98,7 @@ fn check_outputs<'a>(outputs: &'a [Expr], names: &[Ident]) -> syn::Result<Vec<Li
     let mut used: Vec<&Ident> = Vec::new();
     let mut terms = Vec::new();
     for output in outputs {
-        let term = Linear::of(output, &|name| names.contains(name))?;
+        let term = Linear::of(output, &|name| names.contains(name), "")?;
         if let [index, ref others @ ..] = term.indices()[..] {
             if let Some(other) = others.iter().find(|&&other| other != index) {
                 bail!(

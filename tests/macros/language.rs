@@ -140,6 +140,29 @@ fn functions_on_lazy_arrays_take_elements_too() {
 }
 
 #[test]
+fn kernels_borrow_fields_and_look_through_pointers() {
+    struct Layer {
+        weights: std::sync::Arc<LazyArray<f32>>,
+        bias: Box<f32>,
+    }
+    impl Layer {
+        fn gain(&self, times: u8) -> f32 {
+            times.into()
+        }
+
+        fn apply(&self, x: &mut LazyArray<f32>) -> Result<LazyArray<f32>> {
+            Ok(lazy_kernel!(i => {
+                let (weights, offset) = (&self.weights, self.bias);
+                self.gain(1 + 1) * weights[i] * x[i] + offset + x.sum().item()?
+            }))
+        }
+    }
+    let layers = [Layer { weights: lazy([1.0, 2.0]).into(), bias: 0.5.into() }];
+    let y = layers[0].apply(&mut lazy([3.0, 4.0])).unwrap();
+    assert_eq!(elements(&lazy_kernel!(i => y[i] - layers[0].weights[i])), [12.5, 21.5]);
+}
+
+#[test]
 fn each_call_has_its_own_scalars() {
     let x = lazy([1.0, 2.0]);
     let times = |k: f64| lazy_kernel!(x * k + k);

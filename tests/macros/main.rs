@@ -1,6 +1,7 @@
 //! The index algebra and the three macros, through the public interface.
 
 mod language;
+mod plans;
 mod ranges;
 mod reductions;
 mod shapes;

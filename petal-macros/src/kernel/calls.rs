@@ -4,7 +4,8 @@ use quote::{ToTokens, quote};
 use syn::{Expr, ExprCall, ExprMethodCall, Ident};
 
 use super::check::Checker;
-use super::tree::{Call, Callee, Extent, Facts, Kind, Rust, Term, Value};
+use super::tree::{Call, Callee, Facts, Kind, Rust, Term, Value};
+use crate::spans::Extent;
 use crate::syntax::{bail, is_untyped_integer, name, source, unbracketed};
 
 const NUMBER_TYPES: [&str; 12] =

@@ -13,7 +13,8 @@ use syn::{
 
 use super::parse::{self, REDUCTION, Source};
 use super::scope::{Meaning, Scope};
-use super::tree::{Extent, Facts, Indices, Kernel, Kind, Let, Literal, Rust, Term, Value};
+use super::tree::{Facts, Indices, Kernel, Kind, Let, Literal, Pairing, Rust, Term, Value};
+use crate::spans::Extent;
 use crate::syntax::{bail, name, source, unbracketed};
 
 #[derive(Default)]
@@ -66,13 +67,12 @@ impl Value {
         let mut facts = self.facts.join(right.facts);
         let is_shift = matches!(operator, "shl" | "shr");
         let pairing = match (is_shift, self.facts.is_untyped, right.facts.is_untyped) {
-            (_, _, true) | (false, true, _) => "alike",
-            (true, _, false) => "shifted_by",
-            (false, false, false) => "with",
+            (_, _, true) | (false, true, _) => Pairing::Alike,
+            (true, _, false) => Pairing::Shift,
+            (false, false, false) => Pairing::Mixed,
         };
         facts.is_untyped |= is_shift && self.facts.is_untyped;
-        let [pairing, operator] =
-            [pairing, operator].map(|name| Ident::new(name, source.op.span()));
+        let operator = Ident::new(operator, source.op.span());
         let kind = Kind::Binary { left: Box::new(self), pairing, right: Box::new(right), operator };
         Self::new(kind, facts, source)
     }
@@ -140,7 +140,10 @@ impl Checker {
                     return rust(Rust::Suffixed(Box::new(result), suffix));
                 }
                 Term::Traced(_) => {
-                    bail!(attempt.question_token, "a value of a kernel is never a `Result`")
+                    bail!(
+                        attempt.question_token,
+                        "remove this `?`: the errors of a kernel come out of `compute`"
+                    )
                 }
             },
             Expr::Field(field) => return self.field(field),
@@ -190,12 +193,12 @@ impl Checker {
             }
             Expr::Closure(_) => bail!(
                 name,
-                "a closure cannot use a value of the kernel; pass it as an argument, as in \
-                 `x[i].map(|v| ..)`"
+                "a closure cannot use a value of the kernel; move that part out of the closure, or \
+                 apply it before the kernel with `zip((&a, &b)).map(..)`"
             ),
             Expr::Macro(_) => bail!(
                 name,
-                "a macro cannot use a value of the kernel; write a function on lazy arrays instead"
+                "a macro cannot use a value of the kernel, which has not been computed yet; call a function on lazy arrays instead"
             ),
             Expr::Range(_) => bail!(
                 expr,

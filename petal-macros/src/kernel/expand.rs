@@ -8,9 +8,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Ident, Pat};
 
 use super::tree::{
-    Binder, Call, Callee, Extent, Indices, Kernel, Kind, Let, Literal, Rust, Subscript, Term,
+    Binder, Call, Callee, Indices, Kernel, Kind, Let, Literal, Pairing, Rust, Subscript, Term,
     Value, members,
 };
+use crate::spans::{Extent, borrowed, own};
 
 pub(super) fn kernel(runtime: &TokenStream, kernel: &Kernel) -> TokenStream {
     let expander = Expander { repeated: &kernel.repeated };
@@ -37,11 +38,6 @@ pub(super) fn kernel(runtime: &TokenStream, kernel: &Kernel) -> TokenStream {
             }
         }
     })
-}
-
-/// A span of this macro that lies where `span` does.
-fn own(span: Span) -> Span {
-    Span::mixed_site().located_at(span)
 }
 
 /// A variable of the expansion. Hygiene does not hide a constant, so the name is unusual too.
@@ -77,12 +73,6 @@ fn method(
 /// A call on the tracer that spans `extent`.
 fn builtin(name: &str, arguments: TokenStream, extent: Extent) -> TokenStream {
     method(tracer(extent.start), name, extent.start, arguments, extent.end)
-}
-
-/// `&operand`, spanning `extent`.
-fn borrowed(operand: impl ToTokens, extent: Extent) -> TokenStream {
-    let operand = quote_spanned!(own(extent.end)=> (#operand));
-    quote_spanned!(own(extent.start)=> &#operand)
 }
 
 fn declaration(binder: &Binder) -> TokenStream {
@@ -135,8 +125,15 @@ impl Expander<'_> {
             Kind::Builtin(name, arguments) => builtin(name, self.list(arguments), extent),
             Kind::Binary { left, pairing, right, operator } => {
                 let (left, at) = (self.receiver(left, start), operator.span());
-                let pair = method(left, &pairing.to_string(), at, self.value(right), end);
-                method(pair, &operator.to_string(), at, quote!(), end)
+                let step = |receiver, name, arguments| method(receiver, name, at, arguments, end);
+                let operands = match pairing {
+                    Pairing::Alike => step(left, "alike", self.value(right)),
+                    Pairing::Mixed => {
+                        step(step(left, "with", self.value(right)), "combined", quote!())
+                    }
+                    Pairing::Shift => step(left, "shifted_by", self.value(right)),
+                };
+                method(operands, &operator.to_string(), at, quote!(), end)
             }
             Kind::Tuple(members) => {
                 let members = self.list(members);
@@ -279,7 +276,9 @@ impl Expander<'_> {
                     }
                 },
             };
-            method(adaptor, "pass", extent.start, quote_spanned!(own(extent.start)=> 0), extent.end)
+            // The spare literal gives a generic parameter its default. It is also what rustc blames.
+            let spare = quote_spanned!(own(extent.start)=> 0);
+            method(adaptor, "pass", extent.start, spare, extent.end)
         });
         let arguments: Vec<TokenStream> = arguments.collect();
         quote_spanned!(call.brackets=> #callee(#(#arguments),*))

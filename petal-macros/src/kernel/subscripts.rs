@@ -17,6 +17,9 @@ type Mode = (&'static str, &'static str);
 
 const MODES: [Mode; 3] = [("wrap", "wrapped"), ("clamp", "clamped"), ("mirror", "mirrored")];
 
+const ESCAPES: &str = ". For the ends of an axis there are `wrap`, `clamp` and `mirror`; any other \
+                       integer can be a subscript once a `let` has named it";
+
 /// The mode and the argument of `wrap(..)`, `clamp(..)` or `mirror(..)`.
 pub(super) fn boundary(call: &ExprCall) -> Option<(Mode, &Expr)> {
     let function = name(&call.func)?;
@@ -103,7 +106,7 @@ impl Checker {
 
     /// Notes what a linear subscript says of ranges, and returns whether an `if` guards it.
     fn check_linear(&mut self, expr: &Expr, bounded: Option<Mode>) -> syn::Result<bool> {
-        let linear = Linear::of(expr, &|name| self.scope.index(name).is_some())?;
+        let linear = Linear::of(expr, &|name| self.scope.index(name).is_some(), ESCAPES)?;
         let usage = Usage::of(&linear, &self.scope);
         let is_alone = matches!(linear, Linear::Index(_));
         let outermost = usage.all & usage.all.wrapping_neg();

@@ -1,8 +1,9 @@
 //! The checked form of a kernel, which says what is traced and what is ordinary Rust.
 
 use proc_macro2::{Span, TokenStream};
-use quote::ToTokens;
 use syn::{Expr, Ident, Member, Pat, Type};
+
+use crate::spans::Extent;
 
 /// A set of indices, as one bit for the number of each.
 pub(super) type Indices = u128;
@@ -10,21 +11,6 @@ pub(super) type Indices = u128;
 /// The numbers in a set of indices, outermost first.
 pub(super) fn members(indices: Indices) -> impl Iterator<Item = usize> {
     (0..Indices::BITS as usize).filter(move |number| indices >> number & 1 == 1)
-}
-
-/// The first and the last token of some source, between which errors are underlined.
-#[derive(Clone, Copy)]
-pub(super) struct Extent {
-    pub start: Span,
-    pub end: Span,
-}
-
-impl Extent {
-    pub(super) fn of(source: impl ToTokens) -> Self {
-        let mut spans = source.into_token_stream().into_iter().map(|token| token.span());
-        let start = spans.next().unwrap_or_else(Span::call_site);
-        Self { start, end: spans.last().unwrap_or(start) }
-    }
 }
 
 /// A whole kernel.
@@ -111,7 +97,7 @@ pub(super) enum Kind {
     Builtin(&'static str, Vec<Value>),
     Binary {
         left: Box<Value>,
-        pairing: Ident,
+        pairing: Pairing,
         right: Box<Value>,
         operator: Ident,
     },
@@ -130,6 +116,16 @@ pub(super) enum Kind {
     },
     /// A call that waits for the ranges of the indices, and the callee's name.
     Call(Box<Call>, String),
+}
+
+/// How the types of an operator's two sides relate.
+pub(super) enum Pairing {
+    /// One side is made of literals, and takes the other's type.
+    Alike,
+    /// They are equal, or one is complex and the other real.
+    Mixed,
+    /// They are any two integer types.
+    Shift,
 }
 
 pub(super) enum Literal {

@@ -1,7 +1,7 @@
 use petal::prelude::*;
 
 pub fn mistake(x: LazyArray<f64>) {
-    let _ = lazy_kernel!(i => i * x[i]);
+    let _ = lazy_kernel!(i => i * x[i] + 1.0);
 }
 
 fn main() {}

@@ -72,7 +72,7 @@ impl<'k> Call<'k> {
 
     /// An argument as an array over the indices.
     pub fn array<T: Scalar>(&self, value: Traced<'k, T>) -> LazyArray<T> {
-        LazyArray::new(self.tracer.array_of(value.root(), self.set))
+        LazyArray::new(self.tracer.array_of(value.root_in(self.tracer), self.set))
     }
 
     /// The element of what the function returned, or a stand-in if it was not called.
@@ -82,7 +82,7 @@ impl<'k> Call<'k> {
             let missing = self.tracer.missing();
             return Values::from_ids(self.tracer, &mut || missing);
         };
-        let mut roots = result.capture(self.tracer, name).roots().into_iter();
+        let mut roots = result.capture(self.tracer, name).roots(self.tracer).into_iter();
         Values::from_ids(self.tracer, &mut || {
             roots.next().map_or(0, |root| self.element(name, root))
         })

@@ -3,7 +3,7 @@
 //! The traits have a parameter `K` that only says which implementation applies. It keeps the one
 //! for every number apart from the one for every pointer, and the compiler infers it.
 
-use std::{marker::PhantomData, ops::Deref};
+use std::{marker::PhantomData, ops::Deref, rc::Rc, sync::Arc};
 
 use num_complex::Complex;
 
@@ -20,7 +20,7 @@ use crate::{
     },
     array::{Array, DType},
     error::Location,
-    graph::build::Constant,
+    graph::{Value, build::Constant},
 };
 
 /// The implementation for a number.
@@ -76,34 +76,44 @@ impl<'k, T: Scalar> Capture<'k, AsNumber> for T {
     }
 }
 
-macro_rules! captures {
-    ($($type:ty => |$this:ident, $tracer:ident, $name:pat_param| $id:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<'k, T: Scalar> Capture<'k, AsItself> for $type {
-            type Traced = Traced<'k, T>;
+/// One of Petal's own types, all of which stand for elements.
+///
+/// Having two blanket implementations of [`Capture`] also keeps rustc from assuming the one for
+/// numbers when neither fits, which would report one mistake twice.
+pub trait Elements {
+    /// The type of the elements.
+    type Elem: Scalar;
 
-            fn capture(&self, $tracer: &'k Tracer, $name: &'static str) -> Traced<'k, T> {
+    /// Writes it on the tape.
+    fn entry(&self, tracer: &Tracer, name: &'static str) -> Id;
+}
+
+#[diagnostic::do_not_recommend]
+impl<'k, E: Elements> Capture<'k, AsItself> for E {
+    type Traced = Traced<'k, E::Elem>;
+
+    fn capture(&self, tracer: &'k Tracer, name: &'static str) -> Self::Traced {
+        Traced::new(tracer, self.entry(tracer, name))
+    }
+}
+
+macro_rules! elements {
+    ($($type:ty => |$this:ident, $tracer:ident, $name:pat_param| $id:expr;)*) => {$(
+        impl<T: Scalar> Elements for $type {
+            type Elem = T;
+
+            fn entry(&self, $tracer: &Tracer, $name: &'static str) -> Id {
                 let $this = self;
-                Traced::new($tracer, $id)
+                $id
             }
         }
     )*};
 }
 
-captures! {
+elements! {
     Traced<'_, T> => |value, tracer, _| value.id_in(tracer);
     LazyArray<T> => |array, tracer, name| tracer.whole(name, array.value());
-    Array<T> => |array, tracer, name|
-        tracer.whole(name, borrowed(&value_of(array, tracer.location())));
-}
-
-#[diagnostic::do_not_recommend]
-impl<'k, K, P: Deref<Target: Capture<'k, K>>> Capture<'k, Behind<K>> for P {
-    type Traced = <P::Target as Capture<'k, K>>::Traced;
-
-    fn capture(&self, tracer: &'k Tracer, name: &'static str) -> Self::Traced {
-        P::Target::capture(self, tracer, name)
-    }
+    Array<T> => |array, tracer, name| tracer.whole(name, borrowed(&tracer.dense(array)));
 }
 
 macro_rules! tuple {
@@ -156,7 +166,7 @@ macro_rules! subscripted {
 
 subscripted! {
     LazyArray<T> => |array, _tracer| array.value();
-    Array<T> => |array, tracer| borrowed(&value_of(array, tracer.location()));
+    Array<T> => |array, tracer| borrowed(&tracer.dense(array));
 }
 
 #[diagnostic::do_not_recommend]
@@ -164,21 +174,36 @@ impl<'k, T: Scalar> Subscripted<'k, AsItself> for Traced<'_, T> {
     type Elem = T;
 
     fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
-        if tracer.tape.borrow().is_waiting(self.root()) {
+        if tracer.tape.borrow().is_waiting(self.root_in(tracer)) {
             return tracer.missing();
         }
         self.array().read(tracer, name, subscripts)
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<'k, K, P: Deref<Target: Subscripted<'k, K>>> Subscripted<'k, Behind<K>> for P {
-    type Elem = <P::Target as Subscripted<'k, K>>::Elem;
+macro_rules! pointers {
+    ($($pointer:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'k, K, P: Capture<'k, K> + ?Sized> Capture<'k, Behind<K>> for $pointer {
+            type Traced = P::Traced;
 
-    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
-        P::Target::read(self, tracer, name, subscripts)
-    }
+            fn capture(&self, tracer: &'k Tracer, name: &'static str) -> P::Traced {
+                P::capture(self, tracer, name)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<'k, K, P: Subscripted<'k, K> + ?Sized> Subscripted<'k, Behind<K>> for $pointer {
+            type Elem = P::Elem;
+
+            fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+                P::read(self, tracer, name, subscripts)
+            }
+        }
+    )*};
 }
+
+pointers!(&P, &mut P, Box<P>, Rc<P>, Arc<P>);
 
 /// A constant subscript picks a member, as in Rust. With any other, a list of numbers is copied.
 #[diagnostic::do_not_recommend]
@@ -192,7 +217,7 @@ impl<'k, K, T: Scalar, C: Capture<'k, K, Traced = Traced<'k, T>>> Subscripted<'k
             && let Some(place) = tracer.known_integer(Root { id: value, dtype: DType::of::<i64>() })
             && let Some(member) = usize::try_from(place).ok().and_then(|place| self.get(place))
         {
-            return member.capture(tracer, name).id();
+            return member.capture(tracer, name).id_in(tracer);
         }
         match C::table(self, tracer.location()) {
             Some(table) => tracer.element(name, borrowed(&table), subscripts),
@@ -205,19 +230,36 @@ impl<'k, K, T: Scalar, C: Capture<'k, K, Traced = Traced<'k, T>>> Subscripted<'k
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<'k, K, C, const N: usize> Subscripted<'k, ListOf<K>> for [C; N]
-where
-    [C]: Subscripted<'k, ListOf<K>>,
-{
-    type Elem = <[C] as Subscripted<'k, ListOf<K>>>::Elem;
+macro_rules! lists {
+    ($([$($generics:tt)*] $list:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'k, K, C, $($generics)*> Subscripted<'k, ListOf<K>> for $list
+        where
+            [C]: Subscripted<'k, ListOf<K>>,
+        {
+            type Elem = <[C] as Subscripted<'k, ListOf<K>>>::Elem;
 
-    fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
-        self[..].read(tracer, name, subscripts)
-    }
+            fn read(&self, tracer: &'k Tracer, name: &'static str, subscripts: &[Subscript]) -> Id {
+                self[..].read(tracer, name, subscripts)
+            }
+        }
+    )*};
 }
 
+lists!([const N: usize] [C; N], [] Vec<C>);
+
 impl Tracer {
+    /// The node for a computed array: one for all its reads, so that they are seen as a stencil.
+    fn dense<T: Scalar>(&self, array: &Array<T>) -> Attempt {
+        let value = value_of(array, self.location())?;
+        let storage = |value: &Value| {
+            value.stored().map(|data| (data.as_ptr(), data.layout().clone(), value.array().clone()))
+        };
+        let (tape, wanted) = (self.tape.borrow(), storage(&value));
+        let known = tape.inputs.iter().find(|input| storage(&input.value) == wanted);
+        Ok(known.map_or(value, |input| input.value.clone()))
+    }
+
     /// A value as an array over `indices`, while the rest of the kernel is still being traced.
     pub(super) fn array_of(&self, root: Root, indices: IndexSet) -> Attempt {
         Ok(self.build(&[root], indices, Evidence::Needed)?.swap_remove(0))

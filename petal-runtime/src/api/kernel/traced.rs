@@ -16,7 +16,7 @@ use crate::{
         lazy_array::Attempt,
         table::{binary_operators, each_tuple, scalar_methods, unary_operators},
     },
-    array::{DType, Prim},
+    array::DType,
     graph::{Fold, Op, build::Operation, op::Function},
 };
 
@@ -40,11 +40,6 @@ impl<'k, T> Traced<'k, T> {
     #[inline]
     pub(super) fn new(tracer: &'k Tracer, id: Id) -> Self {
         Self { tracer, id, element: PhantomData }
-    }
-
-    #[inline]
-    pub(super) fn id(self) -> Id {
-        self.id
     }
 
     /// The entry, which must be on the tape of `tracer`: its type is only known to hold there.
@@ -100,7 +95,11 @@ macro_rules! folds {
 
 impl<'k, T: Scalar> Traced<'k, T> {
     pub(super) fn root(self) -> Root {
-        Root { id: self.id, dtype: DType::of::<T>() }
+        self.root_in(self.tracer)
+    }
+
+    pub(super) fn root_in(self, tracer: &Tracer) -> Root {
+        Root { id: self.id_in(tracer), dtype: DType::of::<T>() }
     }
 
     fn apply<U>(self, operation: Operation, operands: &[Id]) -> Traced<'k, U> {
@@ -157,7 +156,7 @@ impl<'k, T: Scalar> Traced<'k, T> {
     where
         T: Analytic,
     {
-        match self.tracer.known_integer(exponent.root()) {
+        match self.tracer.known_integer(exponent.root_in(self.tracer)) {
             Some(exponent) => self.powi(exponent as i32),
             None => self.powf(exponent.cast()),
         }
@@ -204,11 +203,8 @@ impl<'k, T: Scalar> Traced<'k, T> {
     }
 
     /// The operands of an operator, which may be a complex and a real number.
-    pub fn with<U>(self, right: Traced<'k, U>) -> Operands<'k, T::Output>
-    where
-        T: Combines<U>,
-    {
-        Operands { left: Traced::new(self.tracer, self.id), right: right.id_in(self.tracer) }
+    pub fn with<U>(self, right: Traced<'k, U>) -> Pair<'k, T, U> {
+        Pair { left: self, right }
     }
 
     /// The operands of a shift, whose amount has any integer type.
@@ -217,8 +213,10 @@ impl<'k, T: Scalar> Traced<'k, T> {
             return Operands { left: self, right: amount.id_in(self.tracer) };
         }
         // Narrowing must leave an oversized amount oversized.
-        let limited =
-            Traced::<u64>::new(self.tracer, self.tracer.at_most(amount.cast::<u64>().root(), 64));
+        let limited = Traced::<u64>::new(
+            self.tracer,
+            self.tracer.at_most(amount.cast::<u64>().root_in(self.tracer), 64),
+        );
         self.alike(limited.cast())
     }
 }
@@ -233,16 +231,30 @@ pub trait Truth {}
 #[diagnostic::do_not_recommend]
 impl Truth for bool {}
 
+/// One subscript of a read.
+#[derive(Clone, Copy, Debug)]
+pub struct TracedSubscript<'k> {
+    value: Traced<'k, i64>,
+    mode: Mode,
+}
+
+impl TracedSubscript<'_> {
+    #[inline]
+    pub(super) fn untyped(self, tracer: &Tracer) -> Subscript {
+        Subscript { value: self.value.id_in(tracer), mode: self.mode }
+    }
+}
+
 macro_rules! subscripts {
     ($($(#[$doc:meta])* $name:ident = $mode:expr;)*) => {$(
         $(#[$doc])*
-        pub fn $name(self) -> Subscript {
-            Subscript { value: self.id, mode: $mode }
+        pub fn $name(self) -> TracedSubscript<'k> {
+            TracedSubscript { value: self, mode: $mode }
         }
     )*};
 }
 
-impl Traced<'_, i64> {
+impl<'k> Traced<'k, i64> {
     subscripts! {
         /// A subscript that must be in bounds everywhere.
         exact = Mode::Exact;
@@ -258,11 +270,29 @@ impl Traced<'_, i64> {
 
     /// The quotient, rounded down.
     pub fn div_floor(self, divisor: Self) -> Self {
-        let root = Root { id: divisor.id, dtype: DType::Prim(Prim::I64) };
-        if self.tracer.known_integer(root).is_some_and(i64::is_negative) {
+        if self.tracer.known_integer(divisor.root_in(self.tracer)).is_some_and(i64::is_negative) {
             return self.neg().div_euclid(divisor.neg());
         }
         self.div_euclid(divisor)
+    }
+}
+
+/// The two sides of a binary operator. They are compared in a step of their own: with the bound on
+/// [`Traced::with`], the compiler would guess the right type from the left, and report a mismatch.
+#[derive(Debug)]
+pub struct Pair<'k, T, U> {
+    left: Traced<'k, T>,
+    right: Traced<'k, U>,
+}
+
+impl<'k, T, U> Pair<'k, T, U> {
+    /// The two sides, if they go together.
+    pub fn combined<R>(self) -> Operands<'k, R>
+    where
+        T: Combines<U, Output = R>,
+    {
+        let Traced { tracer, id, .. } = self.left;
+        Operands { left: Traced::new(tracer, id), right: self.right.id_in(tracer) }
     }
 }
 
@@ -294,7 +324,7 @@ impl<'k, T> Operands<'k, T> {
 #[diagnostic::on_unimplemented(
     message = "cannot combine `{Self}` with `{U}`",
     label = "the left side is `{Self}`, and the right side is `{U}`",
-    note = "both sides of an operator need one type: convert one, as in `x[i] as f64`"
+    note = "both sides of an operator need one type: convert one with `as`. An index is an `i64`"
 )]
 pub trait Combines<U> {
     /// The type of the result.
@@ -335,7 +365,7 @@ pub trait Values<'k>: Copy {
     type Arrays;
 
     /// Each member, in order.
-    fn roots(self) -> SmallVec<[Root; 4]>;
+    fn roots(self, tracer: &Tracer) -> SmallVec<[Root; 4]>;
 
     /// The handles to one entry for each member.
     fn from_ids(tracer: &'k Tracer, next: &mut dyn FnMut() -> Id) -> Self;
@@ -348,8 +378,8 @@ impl<'k, T: Scalar> Values<'k> for Traced<'k, T> {
     type Elements = T;
     type Arrays = LazyArray<T>;
 
-    fn roots(self) -> SmallVec<[Root; 4]> {
-        SmallVec::from_slice(&[self.root()])
+    fn roots(self, tracer: &Tracer) -> SmallVec<[Root; 4]> {
+        SmallVec::from_slice(&[self.root_in(tracer)])
     }
 
     fn from_ids(tracer: &'k Tracer, next: &mut dyn FnMut() -> Id) -> Self {
@@ -367,8 +397,8 @@ macro_rules! tuple {
             type Elements = ($($member::Elements,)*);
             type Arrays = ($($member::Arrays,)*);
 
-            fn roots(self) -> SmallVec<[Root; 4]> {
-                [$(self.$field.roots()),*].into_iter().flatten().collect()
+            fn roots(self, tracer: &Tracer) -> SmallVec<[Root; 4]> {
+                [$(self.$field.roots(tracer)),*].into_iter().flatten().collect()
             }
 
             fn from_ids(tracer: &'k Tracer, next: &mut dyn FnMut() -> Id) -> Self {

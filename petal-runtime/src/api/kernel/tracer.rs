@@ -17,7 +17,7 @@ use super::{
     infer::Ranges,
     plan::{self, Evidence},
     tape::{Entry, Id, Index, IndexSet, Reduction, Root, Subscript, Tape},
-    traced::Values,
+    traced::{TracedSubscript, Values},
 };
 use crate::{
     api::{Scalar, ToShape, lazy_array::Attempt},
@@ -93,9 +93,9 @@ impl Tracer {
         &'k self,
         name: &'static str,
         array: &A,
-        subscripts: &[Subscript],
+        subscripts: &[TracedSubscript],
     ) -> Traced<'k, A::Elem> {
-        Traced::new(self, array.read(self, name, subscripts))
+        Traced::new(self, array.read(self, name, &self.untyped(subscripts)))
     }
 
     /// A float literal, given by its bits in both precisions so that it is rounded only once.
@@ -121,7 +121,7 @@ impl Tracer {
     /// Gives scalars with one `spelling` one slot, and so one register. Scalars that only happen
     /// to be equal stay apart, or a new value could change the plan.
     pub fn share<'k, V: Values<'k>>(&'k self, spelling: u32, values: V) -> V {
-        let mut roots = values.roots().into_iter();
+        let mut roots = values.roots(self).into_iter();
         V::from_ids(self, &mut || roots.next().map_or(0, |root| self.shared(spelling, root.id)))
     }
 
@@ -132,9 +132,10 @@ impl Tracer {
 
     /// `if condition { yes } else { no }`.
     pub fn select<'k, V: Values<'k>>(&'k self, condition: Traced<'k, bool>, yes: V, no: V) -> V {
-        let mut pairs = yes.roots().into_iter().zip(no.roots());
-        let select =
-            |(yes, no): (Root, Root)| self.apply(Op::Select, &[condition.id(), yes.id, no.id]);
+        let mut pairs = yes.roots(self).into_iter().zip(no.roots(self));
+        let select = |(yes, no): (Root, Root)| {
+            self.apply(Op::Select, &[condition.id_in(self), yes.id, no.id])
+        };
         V::from_ids(self, &mut || pairs.next().map_or(0, select))
     }
 
@@ -154,7 +155,7 @@ impl Tracer {
         indices: &[Traced<'k, i64>],
         results: V,
     ) -> V::Arrays {
-        match self.build(&results.roots(), self.index_set(indices), Evidence::Everything) {
+        match self.build(&results.roots(self), self.index_set(indices), Evidence::Everything) {
             Ok(values) => V::arrays(&mut values.into_iter().map(Ok)),
             Err(error) => V::arrays(&mut std::iter::repeat(Err(error))),
         }
@@ -195,6 +196,10 @@ impl Tracer {
         self.push(Entry::Missing)
     }
 
+    fn untyped(&self, subscripts: &[TracedSubscript]) -> SmallVec<[Subscript; 4]> {
+        subscripts.iter().map(|subscript| subscript.untyped(self)).collect()
+    }
+
     fn fitting(&self, names: &[&str], shape: Shape) -> Attempt<Shape> {
         shape.check().map_err(|error| Error::shape(error, self.location()))?;
         if shape.rank() != names.len() {
@@ -217,9 +222,11 @@ impl Tracer {
 
     pub(super) fn index_set(&self, indices: &[Traced<i64>]) -> IndexSet {
         let tape = self.tape.borrow();
-        indices.iter().fold(IndexSet::default(), |set, index| match *tape.entry(index.id()) {
-            Entry::Index(index) => set.union(IndexSet::of(index)),
-            _ => unreachable!("the macro passes the indices that it declared"),
+        indices.iter().fold(IndexSet::default(), |set, index| {
+            match *tape.entry(index.id_in(self)) {
+                Entry::Index(index) => set.union(IndexSet::of(index)),
+                _ => unreachable!("the macro passes the indices that it declared"),
+            }
         })
     }
 

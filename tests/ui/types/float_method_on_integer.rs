@@ -1,7 +1,0 @@
-use petal::prelude::*;
-
-pub fn mistake(key: LazyArray<i32>) {
-    let _ = lazy_kernel!(i => key[i].sqrt());
-}
-
-fn main() {}

@@ -1,7 +1,0 @@
-use petal::prelude::*;
-
-pub fn mistake(n: usize) {
-    let _ = lazy_kernel!(i in n => i);
-}
-
-fn main() {}
