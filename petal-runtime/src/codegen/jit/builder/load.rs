@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Builder, Point, cast::unsigned, tile::block_span};
+use super::{Builder, Coordinate, Point, cast::unsigned, tile::block_span};
 use crate::codegen::jit::{
     blueprint::{Site, Stride},
     machine::{Address, BLOCK, Lanes, Pick, Select, Value},
@@ -31,7 +31,9 @@ impl<S: Select> Builder<'_, S> {
             return match step {
                 0 => self.isa.load_splat(ty, address),
                 1 if mask.is_some() => self.isa.load(ty, address, mask),
-                1 => self.load_contiguous(ty, address),
+                1 => self
+                    .load_sliding(site, point, ty, address)
+                    .unwrap_or_else(|| self.load_contiguous(ty, address)),
                 _ => self.load_stepping(ty, address, step),
             };
         }
@@ -73,6 +75,27 @@ impl<S: Select> Builder<'_, S> {
             BLOCK.. => self.isa.load(ty, address, None),
             bytes => self.isa.load_splat(Lanes { prim: unsigned(bytes), count: 1 }, address),
         }
+    }
+
+    /// If a site is a little to the side of its stencil's centre, takes its vector from the two
+    /// centre vectors that it overlaps, where the tile has both. A load would straddle cache lines.
+    fn load_sliding(
+        &mut self,
+        site: Site,
+        point: &Point,
+        ty: Lanes,
+        address: Address,
+    ) -> Option<Value> {
+        let bytes = self.isa.machine().vector_bytes as i32;
+        let aside = i32::from(self.sides.iter().find(|side| side.0 == site)?.1);
+        let Coordinate { offset, span, .. } = point[self.plan.vector];
+        let has_neighbour = if aside < 0 { offset > 0 } else { offset + ty.count < span };
+        (has_neighbour && ty.bytes() as i32 == bytes && aside.abs() < bytes).then(|| {
+            let start = aside.rem_euclid(bytes);
+            let [low, high] =
+                [0, bytes].map(|next| self.isa.load(ty, address.plus(next - start), None));
+            self.isa.window(low, high, start as usize)
+        })
     }
 
     /// Loads all that the lanes span, and picks every `step`th element.

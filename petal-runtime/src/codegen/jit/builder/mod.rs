@@ -11,6 +11,7 @@ mod control;
 mod fold;
 mod load;
 mod rows;
+mod stencil;
 mod steps;
 mod store;
 mod tile;
@@ -19,7 +20,7 @@ use smallvec::SmallVec;
 
 use self::tile::Tile;
 use super::{
-    blueprint::{Blueprint, Varying},
+    blueprint::{Blueprint, Site, Varying},
     machine::{Code, Instruction, Kind, Lanes, Select, Source, Value},
 };
 use crate::{array::Prim, graph::Reg};
@@ -56,6 +57,8 @@ struct Builder<'a, S> {
     /// For each step, whether it is computed. A product that is only summed is not.
     computed: Varying,
     tile: Tile,
+    /// The loads that slide out of their stencil's centre vectors, and their distances from those.
+    sides: Vec<(Site, i16)>,
     tables: Value,
     bounds: Value,
     /// An integer variable that stays 0 until an iteration is faulty.
@@ -69,7 +72,8 @@ pub fn build<S: Select>(plan: &Blueprint, mut isa: S) -> Code<S::Opcode> {
     let fault = plan.body.fault.map(|_| isa.code().variable(zero));
     let (varies, computed) = (plan.varying(), fold::computed_steps(&plan.body));
     let tile = Tile::new(plan, &varies, &computed, isa.machine());
-    let mut builder = Builder { isa, plan, varies, computed, tile, tables, bounds, fault };
+    let sides = stencil::sides(plan, tile.operations);
+    let mut builder = Builder { isa, plan, varies, computed, tile, sides, tables, bounds, fault };
     builder.outer_loops(0, &Point::from_elem(Coordinate::default(), plan.loops.len()));
     if tile.streams {
         builder.isa.fence();

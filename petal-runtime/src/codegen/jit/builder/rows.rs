@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The vectors in a row from which aligning its stores pays for one more.
-const ALIGNED_VECTORS: usize = 12;
+const ALIGNED_VECTORS: usize = 6;
 
 impl<S: Select> Builder<'_, S> {
     /// Writes the loops from `level` inwards.
@@ -76,7 +76,7 @@ impl<S: Select> Builder<'_, S> {
 
     /// The points of `count` vectors in each row, from the iteration `at`.
     pub(super) fn vectors_at(&self, rows: &[Point], at: Value, count: usize) -> Vec<Point> {
-        let coordinate = Coordinate { counter: Some(at), offset: 0, span: 1 };
+        let coordinate = Coordinate { counter: Some(at), offset: 0, span: count * self.plan.lanes };
         spread(
             &moved_to(rows, self.plan.vector, coordinate),
             self.plan.vector,
@@ -159,6 +159,15 @@ impl<S: Select> Builder<'_, S> {
         if self.plan.body.folding.is_some() {
             return self.fold_serially(points, width, write);
         }
+        let batch = if self.tile.is_stencil {
+            points[0][self.plan.vector].span / self.plan.lanes
+        } else {
+            points.len()
+        };
+        points.chunks(batch.max(1)).for_each(|points| self.map(points, width, write));
+    }
+
+    fn map(&mut self, points: &[Point], width: Width, write: Write) {
         let mut values = self.evaluate(points, width);
         let mut results = Vec::with_capacity(points.len() * self.plan.stores.len());
         for point in 0..points.len() {

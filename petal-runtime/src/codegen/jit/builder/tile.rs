@@ -1,5 +1,6 @@
 //! Chooses how much one trip of the innermost loop does, from the body's size and the registers.
 
+use super::stencil;
 use crate::{
     codegen::{
         StoreMode,
@@ -31,6 +32,8 @@ pub struct Tile {
     pub vectors: usize,
     /// The operations in one copy of the body.
     pub operations: usize,
+    /// Whether the rows are there to share loads, and are best done one after another.
+    pub is_stencil: bool,
     pub tail: Tail,
     /// Whether long rows start with a vector that brings the first store into alignment.
     pub aligns: bool,
@@ -76,7 +79,7 @@ fn power_of_two_within(count: usize) -> usize {
 }
 
 /// Each load that is not a gather, and each store, with the size of its elements.
-fn accesses(plan: &Blueprint) -> impl Iterator<Item = (Site, usize)> {
+pub fn accesses(plan: &Blueprint) -> impl Iterator<Item = (Site, usize)> {
     let loads = plan.body.steps.iter().filter_map(|step| match step.instr {
         Step::Load(load) => Some((plan.loads[load as usize], step.prim.size())),
         _ => None,
@@ -110,10 +113,13 @@ impl Tile {
         // The accumulators of a fold of lanes fix its bits, so strides have no say in them.
         let counts = |step: usize| computed[step] && (varies[step] || plan.folds_lanes());
         let demand = Demand::new(&plan.body, counts);
-        let (rows, vectors) = match plan.folded < plan.loops.len() {
-            true => fold_shape(plan, &demand, machine),
-            false => map_shape(plan, &demand, machine),
+        let stencil_rows = stencil::rows(plan, demand.operations, machine);
+        let (rows, vectors) = match stencil_rows {
+            Some(rows) => (rows, 2),
+            None if plan.folded < plan.loops.len() => fold_shape(plan, &demand, machine),
+            None => map_shape(plan, &demand, machine),
         };
+        let is_stencil = stencil_rows.is_some();
         let is_unit = |(site, size): (Site, usize)| {
             plan.stride(site, plan.vector) == Stride::Known(size as i8)
         };
@@ -143,7 +149,7 @@ impl Tile {
         let streams =
             can_align && plan.mode == StoreMode::Streaming && stores(plan).all(fills) && rows == 1;
         let aligns = streams || (can_align && demand.operations <= 24);
-        Self { rows, vectors, operations: demand.operations, tail, aligns, streams }
+        Self { rows, vectors, operations: demand.operations, is_stencil, tail, aligns, streams }
     }
 }
 

@@ -5,7 +5,10 @@
 //! unrolled body. What must stay in a scope, such as a load that is only valid there, has an
 //! operand that was [pinned](Code::pin) to it.
 
-use std::{hash::Hash, num::NonZeroU32};
+use std::{
+    hash::{Hash, Hasher},
+    num::NonZeroU32,
+};
 
 use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
@@ -38,7 +41,7 @@ impl Value {
 }
 
 /// `base + index * scale + displacement`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     pub base: Value,
     /// An integer, and a scale of 1, 2, 4 or 8.
@@ -56,14 +59,10 @@ impl Address {
     pub fn plus(self, bytes: i32) -> Self {
         Self { displacement: self.displacement + bytes, ..self }
     }
-
-    pub(super) fn values(self) -> impl Iterator<Item = Value> {
-        [Some(self.base), self.index.map(|(index, _)| index)].into_iter().flatten()
-    }
 }
 
 /// An operand of an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     /// A value that must be in a register.
     Register(Value),
@@ -83,7 +82,7 @@ impl Source {
 }
 
 /// What an instruction does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind<O> {
     /// An instruction of the machine.
     Op(O),
@@ -105,12 +104,24 @@ pub enum Kind<O> {
 }
 
 /// An operation and its operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction<O> {
     pub(super) kind: Kind<O>,
     pub(super) result: Option<Value>,
     pub(super) sources: [Option<Source>; 3],
     pub(super) address: Option<Address>,
+}
+
+/// Hashing is much of the time that code takes to write, so the operands go in as one word.
+impl<O: Hash> Hash for Instruction<O> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let mut operands = self.address.map_or(0, |address| address.displacement as u64);
+        self.for_each_read(|value| operands = operands.rotate_left(15) ^ value.index() as u64);
+        state.write_u64(operands);
+        if let Kind::Op(opcode) = &self.kind {
+            opcode.hash(state);
+        }
+    }
 }
 
 impl<O> Instruction<O> {
@@ -126,6 +137,7 @@ impl<O> Instruction<O> {
     }
 
     /// Visits every value that the instruction reads.
+    #[inline]
     pub(super) fn for_each_read(&self, mut visit: impl FnMut(Value)) {
         for source in &self.sources {
             if let Some(Source::Register(value) | Source::Either(value)) = source {
@@ -133,7 +145,8 @@ impl<O> Instruction<O> {
             }
         }
         if let Some(address) = self.address {
-            address.values().for_each(visit);
+            visit(address.base);
+            address.index.into_iter().for_each(|(index, _)| visit(index));
         }
     }
 }

@@ -153,6 +153,8 @@ pub trait Select {
     /// In each block, alternate lanes of `a` and `b`: those of their first halves, and those of
     /// their second. Lanes have 4 or 8 bytes.
     fn zip(&mut self, ty: Lanes, a: Value, b: Value) -> [Value; 2];
+    /// The widest vector that starts `start` bytes into `low` and goes on in `high`.
+    fn window(&mut self, low: Value, high: Value, start: usize) -> Value;
     /// A vector of the picked lanes, arbitrary where none is picked. Lanes of under 4 bytes fill at
     /// most a block.
     fn shuffle(&mut self, ty: Lanes, sources: &[Value], picks: &[Option<Pick>]) -> Value;

@@ -52,6 +52,11 @@ proptest! {
     fn random_nests_match_the_portable_engine(seed: u64) {
         assert_matches_portable(&random::case(seed));
     }
+
+    #[test]
+    fn random_stencils_match_the_portable_engine(seed: u64) {
+        assert_matches_portable(&random::stencil(seed));
+    }
 }
 
 /// Checks an operation on loads, and with a constant as its last operand.

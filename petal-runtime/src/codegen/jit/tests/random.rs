@@ -157,24 +157,34 @@ impl Maker {
         self.apply(prim, op, &[a, b])
     }
 
+    fn add_load(&mut self, buffer: usize, offset: i64, reach: i64) -> u32 {
+        let operand = self.operand(buffer, offset, reach * self.plans[buffer].prim.size() as i64);
+        self.loads.push(operand);
+        self.loads.len() as u32 - 1
+    }
+
+    /// A load of a buffer that is shifted a little, mostly along the last axes.
+    fn neighbour(&mut self, buffer: usize, reach: i64) -> u32 {
+        let Plan { prim, strides, .. } = &self.plans[buffer];
+        let size = prim.size() as i64;
+        let shifts =
+            strides.iter().rev().zip([1, 1, 4, 4]).chain([(&size, 4)]).map(|(stride, rarity)| {
+                let shifts = self.dice.one_in(rarity);
+                stride * i64::from(shifts) * self.dice.pick(&[-1, -1, 0, 0, 0, 0, 1, 1, 5])
+            });
+        let offset = shifts.sum();
+        self.add_load(buffer, offset, reach)
+    }
+
     /// A load of a new buffer, or of an old one as in a stencil.
     fn input(&mut self, prim: Prim, reach: i64) -> u32 {
         let old = (self.outputs..self.plans.len()).rfind(|&buffer| self.plans[buffer].prim == prim);
-        let size = prim.size() as i64;
-        let (buffer, offset) = match old.filter(|_| self.dice.one_in(2)) {
-            Some(buffer) => {
-                let strides = self.plans[buffer].strides.iter().chain([&size]);
-                (buffer, strides.map(|stride| stride * self.dice.pick(&[-1, 0, 0, 1])).sum())
-            }
-            None => {
-                let strides =
-                    self.strides(prim.size(), self.axes.len(), &[0, 0, 0, -1, 2, 2, -2, 3, 4, 5]);
-                (self.buffer(prim, strides), 0)
-            }
-        };
-        let operand = self.operand(buffer, offset, reach * size);
-        self.loads.push(operand);
-        self.loads.len() as u32 - 1
+        if let Some(buffer) = old.filter(|_| self.dice.one_in(2)) {
+            return self.neighbour(buffer, reach);
+        }
+        let strides = self.strides(prim.size(), self.axes.len(), &[0, 0, 0, -1, 2, 2, -2, 3, 4, 5]);
+        let buffer = self.buffer(prim, strides);
+        self.add_load(buffer, 0, reach)
     }
 
     pub fn load(&mut self, prim: Prim) -> Reg {
@@ -370,4 +380,25 @@ pub fn case(seed: u64) -> Case {
     let folding =
         (maker.folded > 0).then_some(Folding { axes: maker.folded, folds, order, accumulate });
     maker.finish(&results, fault, folding, mode)
+}
+
+/// A sum of many neighbours in one or two arrays, on dense rows.
+pub fn stencil(seed: u64) -> Case {
+    let mut maker = Maker::row(seed, 1);
+    while maker.axes.len() < 2 || maker.folded > 0 {
+        maker.draw_axes();
+    }
+    let prim = maker.dice.pick(&NUMBERS);
+    maker.output(prim, 1);
+    let first = maker.load(prim);
+    let sum = (0..1 + maker.dice.below(9)).fold(first, |sum, _| {
+        let load = if maker.dice.one_in(9) {
+            maker.input(prim, 0)
+        } else {
+            maker.neighbour(maker.outputs, 0)
+        };
+        let term = maker.push(prim, Step::Load(load));
+        maker.apply(prim, Op::Add, &[sum, term])
+    });
+    maker.finish(&[sum], None, None, StoreMode::Cached)
 }

@@ -1,12 +1,14 @@
 //! What selection tells the encoder about an instruction, and a short way to write one.
 
+use std::hash::{Hash, Hasher};
+
 use iced_x86::{Code, Register};
 
 use super::{Selector, table::Family};
 use crate::codegen::jit::machine::{Address, Class, Instruction, Kind, Source, Value};
 
 /// A set of registers of one width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bank {
     Int64,
     Mask,
@@ -55,7 +57,7 @@ impl Bank {
 }
 
 /// How the result and the sources become the operands of an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     /// The result, and then the sources.
     Plain,
@@ -74,7 +76,7 @@ pub enum Form {
 }
 
 /// An instruction without its operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Opcode {
     pub code: Code,
     pub form: Form,
@@ -83,7 +85,14 @@ pub struct Opcode {
     pub immediate: Option<i32>,
 }
 
-/// An instruction that is being put together.
+/// Opcodes of one code rarely differ in anything else.
+impl Hash for Opcode {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.code as u16).hash(state);
+    }
+}
+
+/// An instruction that is being put together. Its methods are inlined so that it is never copied.
 #[must_use]
 pub struct Draft<'a> {
     selector: &'a mut Selector,
@@ -95,6 +104,7 @@ pub struct Draft<'a> {
 
 impl Selector {
     /// Starts an instruction whose result and sources are in `bank` unless they say otherwise.
+    #[inline(always)]
     pub(super) fn draft(&mut self, code: Code, bank: Bank) -> Draft<'_> {
         let opcode =
             Opcode { code, form: Form::Plain, result: bank, sources: [bank; 3], immediate: None };
@@ -102,44 +112,52 @@ impl Selector {
     }
 
     /// Starts an instruction on vectors of at least `bytes`, if the extension has it.
+    #[inline(always)]
     pub(super) fn optional(&mut self, family: Family, bytes: usize) -> Option<Draft<'_>> {
         let bank = Bank::vectors(bytes);
         Some(self.draft(family.code(self.extension, bank.bytes())?, bank))
     }
 
     /// Starts an instruction on vectors of at least `bytes`.
+    #[inline(always)]
     pub(super) fn vector(&mut self, family: Family, bytes: usize) -> Draft<'_> {
         self.optional(family, bytes).expect("the extension has the instruction")
     }
 }
 
 impl Draft<'_> {
+    #[inline(always)]
     fn source(mut self, source: Source, bank: Bank) -> Self {
         (self.sources[self.count], self.opcode.sources[self.count]) = (source, bank);
         self.count += 1;
         self
     }
 
+    #[inline(always)]
     fn next_bank(&self) -> Bank {
         self.opcode.sources[self.count]
     }
 
     /// Adds a source that must be in a register.
+    #[inline(always)]
     pub fn register(self, value: Value) -> Self {
         let bank = self.next_bank();
         self.register_in(bank, value)
     }
 
+    #[inline(always)]
     pub fn register_in(self, bank: Bank, value: Value) -> Self {
         self.source(Source::Register(value), bank)
     }
 
     /// Adds a source that may be in memory.
+    #[inline(always)]
     pub fn either(self, value: Value) -> Self {
         let bank = self.next_bank();
         self.either_in(bank, value)
     }
 
+    #[inline(always)]
     pub fn either_in(self, bank: Bank, value: Value) -> Self {
         // A narrower value has too few bytes in memory.
         match self.selector.code.bytes(value) >= bank.bytes() {
@@ -149,47 +167,56 @@ impl Draft<'_> {
     }
 
     /// Adds a source in memory.
+    #[inline(always)]
     pub fn memory(self, address: Address) -> Self {
         let bank = self.next_bank();
         Self { address: Some(address), ..self }.source(Source::Memory, bank)
     }
 
     /// Adds the two sources of an operation that is not commutative.
+    #[inline(always)]
     pub fn ordered(self, a: Value, b: Value) -> Self {
         self.register(a).either(b)
     }
 
     /// Adds the two sources of an operation that is commutative.
+    #[inline(always)]
     pub fn unordered(self, a: Value, b: Value) -> Self {
         self.form(Form::Commutative).either(a).either(b)
     }
 
     /// Adds a mask register as the last source.
+    #[inline(always)]
     pub fn masked(self, form: Form, mask: Value) -> Self {
         self.form(form).register_in(Bank::Mask, mask)
     }
 
+    #[inline(always)]
     pub fn form(mut self, form: Form) -> Self {
         self.opcode.form = form;
         self
     }
 
+    #[inline(always)]
     pub fn immediate(mut self, immediate: i32) -> Self {
         self.opcode.immediate = Some(immediate);
         self
     }
 
+    #[inline(always)]
     fn instruction(&self) -> Instruction<Opcode> {
         let instruction = Instruction::new(Kind::Op(self.opcode), &self.sources[..self.count]);
         self.address.map_or(instruction, |address| instruction.at(address))
     }
 
     /// Ends an instruction that has a result.
+    #[inline(always)]
     pub fn value(self) -> Value {
         let bank = self.opcode.result;
         self.value_in(bank)
     }
 
+    #[inline(always)]
     pub fn value_in(mut self, bank: Bank) -> Value {
         self.opcode.result = bank;
         let instruction = self.instruction();
@@ -197,6 +224,7 @@ impl Draft<'_> {
     }
 
     /// Ends an instruction that has none.
+    #[inline(always)]
     pub fn effect(self) {
         let instruction = self.instruction();
         self.selector.code.effect(instruction);

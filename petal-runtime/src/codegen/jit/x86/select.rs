@@ -189,6 +189,10 @@ impl Select for Selector {
             .map(|family| self.vector(family[by_precision(ty)], ty.bytes()).ordered(a, b).value())
     }
 
+    fn window(&mut self, low: Value, high: Value, start: usize) -> Value {
+        self.slide(low, high, start)
+    }
+
     fn shuffle(&mut self, ty: Lanes, sources: &[Value], picks: &[Option<Pick>]) -> Value {
         self.pick_lanes(ty, sources, picks)
     }

@@ -55,6 +55,27 @@ impl Selector {
         result.expect("a shuffle picks a lane")
     }
 
+    pub(super) fn slide(&mut self, low: Value, high: Value, start: usize) -> Value {
+        let bytes = self.machine().vector_bytes;
+        let draft = match start {
+            0 => return low,
+            _ if start == bytes => return high,
+            _ if self.has_masks() && start.is_multiple_of(4) => {
+                self.vector(table::WINDOW_32, bytes).ordered(high, low).immediate(start as i32 / 4)
+            }
+            BLOCK => self.vector(table::PICK_BLOCKS, bytes).ordered(low, high).immediate(0x21),
+            _ => {
+                // Bytes slide only within blocks, so the blocks slide first.
+                let [low, high] =
+                    [0, BLOCK].map(|block| self.slide(low, high, start / BLOCK * BLOCK + block));
+                self.vector(table::WINDOW_BYTES, bytes)
+                    .ordered(high, low)
+                    .immediate((start % BLOCK) as i32)
+            }
+        };
+        draft.value()
+    }
+
     /// `a` in some lanes, and `b` in the others.
     fn blend(&mut self, ty: Lanes, lanes: u64, a: Value, b: Value) -> Value {
         if self.has_masks() || ty.size() < 4 {

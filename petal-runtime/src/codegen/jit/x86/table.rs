@@ -313,6 +313,10 @@ pub const SHIFT_BYTES: Family = both(VEX_Vpsrldq_xmm_xmm_imm8, EVEX_Vpsrldq_xmm_
 pub const BLEND_CONSTANT: Family = vex(VEX_Vblendps_xmm_xmm_xmmm128_imm8);
 pub const MUL_HALVES: Family =
     both(VEX_Vpmuludq_xmm_xmm_xmmm128, EVEX_Vpmuludq_xmm_k1z_xmm_xmmm128b64);
+pub const WINDOW_BYTES: Family =
+    both(VEX_Vpalignr_xmm_xmm_xmmm128_imm8, EVEX_Vpalignr_xmm_k1z_xmm_xmmm128_imm8);
+pub const WINDOW_32: Family = evex(EVEX_Valignd_xmm_k1z_xmm_xmmm128b32_imm8);
+pub const PICK_BLOCKS: Family = vex(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8).starting_at(32);
 pub const PERMUTE_32: Family =
     both(VEX_Vpermps_ymm_ymm_ymmm256, EVEX_Vpermps_ymm_k1z_ymm_ymmm256b32).starting_at(32);
 pub const PERMUTE_64: Family = vex(VEX_Vpermpd_ymm_ymmm256_imm8).starting_at(32);
