@@ -88,7 +88,7 @@ pub struct Root {
 }
 
 /// One value of a kernel.
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(super) enum Entry {
     /// A literal or a captured number, whose parts start at this slot of [`Tape::scalars`].
     Scalar { slot: u32, dtype: DType },
@@ -101,11 +101,54 @@ pub(super) enum Entry {
     /// An input, with one of [`Tape::subscripts`] for each axis, starting at `first`.
     Read { input: usize, first: usize },
     /// An operation on earlier entries.
-    Apply(Operation, SmallVec<[Id; 3]>),
+    Apply(Operation, Operands),
     /// The `output`-th result of reducing `body` over some indices.
     Reduce { reduction: Reduction, body: Root, over: IndexSet, output: u32 },
     /// A value that failed, or that waits for a second pass. No plan ever needs one.
     Missing,
+}
+
+impl Entry {
+    /// Appends words that tell this entry from every other. A kernel in a loop spends most of its
+    /// time here, so the common entries are packed: a first word with a tag in its low three bits.
+    #[inline]
+    fn write_key(&self, key: &mut MemoKey) {
+        let tagged = |tag: u32, low: u32, high: u32| pair(low << 3 | tag, high);
+        match *self {
+            Self::Constant(value) if i32::try_from(value).is_ok() => {
+                key.word(tagged(0, 0, value as u32))
+            }
+            Self::Index(index) => key.word(tagged(1, 0, index as u32)),
+            Self::Read { input, first } => key.word(tagged(2, input as u32, first as u32)),
+            Self::Scalar { slot, dtype } => key.word(tagged(3, 0, slot)).scalar(dtype),
+            Self::Apply(operation, Operands { ids: [a, b, _], len: len @ ..3 }) => {
+                key.word(tagged(4 + u32::from(len == 2), a, b)).value(operation)
+            }
+            _ => key.word(tagged(6, 0, 0)).value(self),
+        };
+    }
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+/// The one to three operands of an operation.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Operands {
+    ids: [Id; 3],
+    len: u8,
+}
+
+impl Operands {
+    #[inline]
+    pub fn new(ids: &[Id]) -> Self {
+        Self { ids: [0, 1, 2].map(|at| ids.get(at).copied().unwrap_or(0)), len: ids.len() as u8 }
+    }
+
+    pub fn iter(&self) -> std::slice::Iter<'_, Id> {
+        self.ids[..self.len.into()].iter()
+    }
 }
 
 /// An index as the user declared it.
@@ -125,6 +168,9 @@ pub(super) struct Input {
     pub namesake: usize,
 }
 
+/// Room for a small stencil, so that its tape is allocated once.
+const ENTRIES: usize = 32;
+
 /// A traced kernel.
 #[derive(Debug)]
 pub(super) struct Tape {
@@ -141,7 +187,7 @@ pub(super) struct Tape {
 impl Tape {
     pub fn new(at: Location) -> Self {
         Self {
-            entries: Vec::with_capacity(16),
+            entries: Vec::with_capacity(ENTRIES),
             subscripts: SmallVec::new(),
             indices: SmallVec::new(),
             inputs: SmallVec::new(),
@@ -150,6 +196,7 @@ impl Tape {
         }
     }
 
+    #[inline]
     pub fn push(&mut self, entry: Entry) -> Id {
         self.entries.push(entry);
         self.entries.len() as Id - 1
@@ -176,7 +223,7 @@ impl Tape {
     /// The entries that `entry` is computed from, the body of a reduction aside.
     fn operands(&self, entry: &Entry) -> SmallVec<[Id; 3]> {
         match *entry {
-            Entry::Apply(_, ref operands) => operands.clone(),
+            Entry::Apply(_, operands) => operands.iter().copied().collect(),
             Entry::Read { input, first } => {
                 self.subscripts(input, first).iter().map(|subscript| subscript.value).collect()
             }
@@ -228,13 +275,23 @@ impl Tape {
 
     /// Words that determine every form made from this tape.
     pub fn write_key(&self, key: &mut MemoKey) {
-        key.value(&self.entries).value(&self.subscripts[..]).word(self.indices.len() as u64);
+        key.word(pair(self.entries.len() as u32, self.subscripts.len() as u32));
+        self.entries.iter().for_each(|entry| entry.write_key(key));
+        for subscript in &self.subscripts {
+            let mode = match subscript.mode {
+                Mode::Exact => 0,
+                Mode::Guarded => 1,
+                Mode::Bounded(boundary) => 2 + boundary as u32,
+            };
+            key.word(pair(subscript.value, mode));
+        }
+        key.word(self.indices.len() as u64);
         for index in &self.indices {
             key.value(index.stated);
         }
         key.word(self.inputs.len() as u64);
         for input in &self.inputs {
-            key.word(input.namesake as u64).array(input.value.array());
+            key.word(input.namesake as u64).input(&input.value);
         }
     }
 }

@@ -198,8 +198,8 @@ impl<'k, T: Scalar> Traced<'k, T> {
     }
 
     /// The operands of an operator, when one of them takes its type from the other.
-    pub fn alike(self, right: Self) -> Operands<'k, T> {
-        Operands { left: self, right: right.id_in(self.tracer) }
+    pub fn alike(self, right: Self) -> Sides<'k, T> {
+        Sides { left: self, right: right.id_in(self.tracer) }
     }
 
     /// The operands of an operator, which may be a complex and a real number.
@@ -208,9 +208,9 @@ impl<'k, T: Scalar> Traced<'k, T> {
     }
 
     /// The operands of a shift, whose amount has any integer type.
-    pub fn shifted_by<U: Scalar + Integer>(self, amount: Traced<'k, U>) -> Operands<'k, T> {
+    pub fn shifted_by<U: Scalar + Integer>(self, amount: Traced<'k, U>) -> Sides<'k, T> {
         if DType::of::<U>() == DType::of::<T>() {
-            return Operands { left: self, right: amount.id_in(self.tracer) };
+            return Sides { left: self, right: amount.id_in(self.tracer) };
         }
         // Narrowing must leave an oversized amount oversized.
         let limited = Traced::<u64>::new(
@@ -287,18 +287,18 @@ pub struct Pair<'k, T, U> {
 
 impl<'k, T, U> Pair<'k, T, U> {
     /// The two sides, if they go together.
-    pub fn combined<R>(self) -> Operands<'k, R>
+    pub fn combined<R>(self) -> Sides<'k, R>
     where
         T: Combines<U, Output = R>,
     {
         let Traced { tracer, id, .. } = self.left;
-        Operands { left: Traced::new(tracer, id), right: self.right.id_in(tracer) }
+        Sides { left: Traced::new(tracer, id), right: self.right.id_in(tracer) }
     }
 }
 
 /// The two sides of a binary operator whose result has the type `T`.
 #[derive(Debug)]
-pub struct Operands<'k, T> {
+pub struct Sides<'k, T> {
     left: Traced<'k, T>,
     right: Id,
 }
@@ -316,7 +316,7 @@ macro_rules! binary {
     };
 }
 
-impl<'k, T> Operands<'k, T> {
+impl<'k, T> Sides<'k, T> {
     binary_operators!(binary);
 }
 

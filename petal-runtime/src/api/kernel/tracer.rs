@@ -16,7 +16,7 @@ use super::{
     emit::evaluate,
     infer::Ranges,
     plan::{self, Evidence},
-    tape::{Entry, Id, Index, IndexSet, Reduction, Root, Subscript, Tape},
+    tape::{Entry, Id, Index, IndexSet, Operands, Reduction, Root, Subscript, Tape},
     traced::{TracedSubscript, Values},
 };
 use crate::{
@@ -178,7 +178,7 @@ impl Tracer {
     }
 
     pub(super) fn apply(&self, operation: impl Into<Operation>, operands: &[Id]) -> Id {
-        self.push(Entry::Apply(operation.into(), SmallVec::from_slice(operands)))
+        self.push(Entry::Apply(operation.into(), Operands::new(operands)))
     }
 
     /// The value, unless it is an error, which then fails the kernel.
