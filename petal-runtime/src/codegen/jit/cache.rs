@@ -3,7 +3,10 @@
 //! There are two generations. A hit moves to the young one, and when that is full the old one is
 //! dropped, so what stays is what was used lately.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    hash::Hash,
+    sync::{Arc, LazyLock},
+};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -14,15 +17,27 @@ use crate::codegen::Target;
 /// Most kernels take one page, so a generation holds about 4 MiB of code.
 const GENERATION: usize = 1024;
 
-type Key = (Target, Blueprint);
-
-#[derive(Default)]
-struct Cache {
-    young: HashMap<Key, Arc<Executable>>,
-    old: HashMap<Key, Arc<Executable>>,
+struct Generations<K, V> {
+    young: HashMap<K, V>,
+    old: HashMap<K, V>,
 }
 
-static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+impl<K: Eq + Hash, V> Generations<K, V> {
+    fn new() -> Self {
+        Self { young: HashMap::default(), old: HashMap::default() }
+    }
+
+    fn insert(&mut self, key: K, value: V) {
+        if self.young.len() >= GENERATION {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.insert(key, value);
+    }
+}
+
+type Cache = Generations<(Target, Blueprint), Arc<Executable>>;
+
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| Mutex::new(Cache::new()));
 
 /// The code for a blueprint, from `make` unless it is kept. No lock is held while `make` runs.
 pub fn get_or_make(
@@ -39,10 +54,19 @@ pub fn get_or_make(
         cache.old.remove(&key)
     };
     let code = old.or_else(|| make(&key.1).map(Arc::new))?;
-    let mut cache = CACHE.lock();
-    if cache.young.len() >= GENERATION {
-        cache.old = std::mem::take(&mut cache.young);
-    }
-    cache.young.insert(key, code.clone());
+    CACHE.lock().insert(key, code.clone());
     Some(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_two_generations_are_kept() {
+        let (mut cache, code) = (Generations::new(), Arc::new(()));
+        (0..5 * GENERATION).for_each(|key| cache.insert(key, code.clone()));
+        assert_eq!(Arc::strong_count(&code) - 1, 2 * GENERATION);
+        assert!(cache.old.contains_key(&(3 * GENERATION)));
+    }
 }

@@ -3,6 +3,7 @@
 mod case;
 mod dice;
 mod guarded;
+mod promises;
 mod random;
 
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -18,7 +19,7 @@ use crate::{
 };
 
 fn generating_targets() -> impl Iterator<Item = Target> {
-    [Target::Avx2, Target::Avx512].into_iter().filter(|target| target.is_available())
+    Target::ALL.into_iter().filter(|&target| target != Target::Portable && target.is_available())
 }
 
 fn assert_matches_portable(case: &Case) {
