@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::{Frame, Slot, Uses, sites::Stride, varying};
+use super::{Frame, Slot, Uses, lane_size, sites::Stride, varying};
 use crate::{
     codegen::{
         Linear, Nest,
@@ -99,7 +99,8 @@ impl Run {
     }
 }
 
-fn power_of_two_within(len: usize) -> usize {
+/// The greatest power of two that is at most `len`, or 1.
+pub fn power_of_two_within(len: usize) -> usize {
     1 << len.max(1).ilog2()
 }
 
@@ -154,6 +155,10 @@ impl Order {
                 },
             };
             let reach = match level {
+                // Each further accumulator of a fold of lanes must be combined in the end.
+                _ if level == self.vector && level >= self.folded => {
+                    (run.len / self.lanes / 3).min(8)
+                }
                 _ if level == self.vector && folds => (run.len / self.lanes).min(8),
                 _ if level == self.vector && run.len >= 2 * self.lanes => 8,
                 _ if Some(level) == row => run.len.min(4),
@@ -229,7 +234,7 @@ fn lanes_along(run: Run, nest: &Nest, uses: &Uses, machine: &Machine) -> usize {
         let load = |load: usize| run.stride(&nest.loops.loads[load].bytes) != 0;
         let varies = varying(nest.body, load, |index| run.stride(&nest.indices[index]) != 0);
         let steps = nest.body.steps.iter().zip(varies).filter(|&(_, varies)| varies);
-        widest = steps.map(|(step, _)| step.prim.size()).fold(widest, usize::max);
+        widest = steps.map(|(step, _)| lane_size(nest.body, step)).fold(widest, usize::max);
     }
     // Narrow elements are only shuffled within a block.
     let shuffled = accesses().filter(|&(stride, size)| size < 4 && stride != 0 && stride != size);

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub use self::{
-    loops::{Extent, Loop},
+    loops::{Extent, Loop, power_of_two_within},
     sites::{Grid, Site, Stride},
 };
 use super::machine::Machine;
 use crate::{
     codegen::{Nest, ScalarSource, StoreMode},
-    graph::Reg,
+    graph::{Op, Reg, Typed},
     lower::{Body, FoldOrder, Step},
 };
 
@@ -168,6 +168,31 @@ pub fn operands(step: &Step) -> &[Reg] {
     }
 }
 
+/// The index that a step casts to an integer type. It can be counted in that type from the start.
+pub fn narrowed_index(body: &Body, step: &Typed<Step>) -> Option<usize> {
+    let Step::Apply(Op::Cast, operands) = &step.instr else { return None };
+    match body.steps[operands[0].index()].instr {
+        Step::Index(index) if step.prim.is_integer() => Some(index as usize),
+        _ => None,
+    }
+}
+
+/// The bytes that each lane takes while a step is computed. An index counts where it is read.
+fn lane_size(body: &Body, step: &Typed<Step>) -> usize {
+    let size = step.prim.size();
+    let operand_size = |operand: Reg| body.steps[operand.index()].prim.size();
+    match &step.instr {
+        Step::Index(_) => 1,
+        Step::Gather { offset, .. } => operand_size(*offset),
+        // Integers are divided as floats that hold them.
+        Step::Apply(Op::Div | Op::Rem, _) if step.prim.is_integer() => (2 * size).clamp(4, 8),
+        Step::Apply(_, operands) if narrowed_index(body, step).is_none() => {
+            size.max(operand_size(operands[0]))
+        }
+        _ => size,
+    }
+}
+
 /// What the choice of loops needs to know of a body. Sizes are in bytes.
 struct Uses {
     load_sizes: SmallVec<[u8; 32]>,
@@ -185,7 +210,7 @@ impl Uses {
         let mut load_sizes = SmallVec::from_elem(1, nest.loops.loads.len());
         let (mut widest, mut operations) = (1, 0);
         for step in &body.steps {
-            widest = widest.max(step.prim.size());
+            widest = widest.max(lane_size(body, step));
             match step.instr {
                 Step::Load(load) | Step::Gather { load, .. } => {
                     load_sizes[load as usize] = step.prim.size() as u8;
@@ -195,10 +220,12 @@ impl Uses {
             }
         }
         let size = |result: &Reg| body.steps[result.index()].prim.size() as u8;
+        let store_sizes: SmallVec<[u8; 4]> = body.results.iter().map(size).collect();
+        let widest = store_sizes.iter().fold(widest, |widest, &size| widest.max(size.into()));
         let folding = body.folding.as_ref();
         Self {
             load_sizes,
-            store_sizes: body.results.iter().map(size).collect(),
+            store_sizes,
             widest,
             operations,
             order: folding.map_or(FoldOrder::Serial, |folding| folding.order),

@@ -121,22 +121,22 @@ impl<S: Select> Builder<'_, S> {
         }
     }
 
-    /// The values of an index in the lanes at a point.
+    /// The values of an index in the lanes at a point, wrapped to an integer type.
     pub(super) fn index(&mut self, site: Site, point: &Point, ty: Lanes) -> Value {
         let first = self.address(site, point, None);
         let (bytes, start) = (ty.register_bytes(), i64::from(first.displacement));
         let steps = match self.plan.stride(site, self.plan.vector) {
-            Stride::Known(stride) if stride != 0 || start != 0 => {
-                Some(
-                    self.isa.code().table(bytes, 8, |lane| start + lane as i64 * i64::from(stride)),
-                )
-            }
+            Stride::Known(stride) if stride != 0 || start != 0 => Some(self.isa.code().table(
+                bytes,
+                ty.size(),
+                |lane| start + lane as i64 * i64::from(stride),
+            )),
             Stride::Known(_) => None,
             Stride::Far(stride) => {
                 let stride = Address::new(Value::FRAME).plus(stride.offset());
                 let factors = [
                     self.isa.load_splat(ty, stride),
-                    self.isa.code().table(bytes, 8, |lane| lane as i64),
+                    self.isa.code().table(bytes, ty.size(), |lane| lane as i64),
                 ];
                 let steps = self.apply(Op::Mul, ty, &factors);
                 Some(self.apply_by(Op::Add, ty, steps, start as u64))

@@ -5,11 +5,13 @@ use smallvec::SmallVec;
 
 use super::{
     Builder,
-    cast::{signed, unsigned},
+    cast::{bits_of, signed, unsigned},
 };
 use crate::{
     array::Prim,
-    codegen::jit::machine::{Call, Class, Instruction, Kind, Lanes, Select, Source, Value},
+    codegen::jit::machine::{
+        Call, Class, Condition, Instruction, Kind, Lanes, Select, Source, Value,
+    },
     graph::Op,
 };
 
@@ -50,6 +52,7 @@ impl<S: Select> Builder<'_, S> {
                 let (then, otherwise) = if op == Op::Minimum { (a, b) } else { (b, a) };
                 self.isa.select(ty, less, then, otherwise)
             }
+            Op::Div | Op::Rem if ty.prim.is_integer() => self.divide(op, ty, a, b),
             Op::Mul if ty.size() == 1 => self.multiply_bytes(ty, a, b),
             Op::Shr if ty.prim.is_signed() => self.unless_negative(ty, a, |this, sign, flipped| {
                 let shifted = this.apply(op, ty.of(unsigned(ty.size())), &[flipped, b]);
@@ -76,6 +79,62 @@ impl<S: Select> Builder<'_, S> {
         let sign = self.shift(Op::Shr, ty, a, u64::MAX);
         let flipped = self.apply(Op::Xor, ty, &[a, sign]);
         then(self, sign, flipped)
+    }
+
+    /// Divides as floats, whose quotient truncates to the right integer if both have bits to spare.
+    fn divide(&mut self, op: Op, ty: Lanes, a: Value, b: Value) -> Value {
+        let (floats, digits) =
+            if ty.size() < 4 { (ty.of(Prim::F32), 23) } else { (ty.of(Prim::F64), 52) };
+        let words = ty.of(unsigned(floats.size()));
+        // Added to this, a whole number of either sign shows in the low bits.
+        let magic = bits_of(floats.prim, (3u64 << (digits - 1)) as f64);
+        let operands = [a, b].map(|operand| {
+            let wide = self.cast(ty, words.prim, operand);
+            let biased = self.apply_by(Op::Add, words, wide, magic);
+            self.apply_by(Op::Sub, floats, biased, magic)
+        });
+        let quotient = self.apply(Op::Div, floats, &operands);
+        let whole = self.apply(Op::Trunc, floats, &[quotient]);
+        let biased = self.apply_by(Op::Add, floats, whole, magic);
+        let wide = self.apply_by(Op::Sub, words, biased, magic);
+        let mut result = self.cast(words, ty.prim, wide);
+        if op == Op::Rem {
+            let product = self.apply(Op::Mul, ty, &[result, b]);
+            result = self.apply(Op::Sub, ty, &[a, product]);
+        }
+        let zero = self.constant(ty.prim, 0);
+        let by_zero = self.compare(Op::Eq, ty, b, zero);
+        let result = self.isa.select(ty, by_zero, zero, result);
+        if ty.size() < 8 {
+            return result;
+        }
+        let bias = if ty.prim.is_signed() { 1 << 50 } else { 0 };
+        let biased = [a, b].map(|operand| self.apply_by(Op::Add, words, operand, bias));
+        let either = self.apply(Op::Or, words, &biased);
+        let excess = self.shift(Op::Shr, words, either, 51);
+        let is_large = self.compare(Op::Ne, words, excess, zero);
+        self.call_where(is_large, op, ty, &[a, b], result)
+    }
+
+    /// `usual`, but a call's result in the lanes of a mask. There is no call if it has none.
+    pub(super) fn call_where(
+        &mut self,
+        mask: Value,
+        op: Op,
+        ty: Lanes,
+        operands: &[Value],
+        usual: Value,
+    ) -> Value {
+        let result = self.isa.code().variable(usual);
+        let (any, zero) = (self.isa.any(ty, mask), self.isa.code().int(0));
+        self.when((any, Condition::NotEqual, zero), |this| {
+            let pinned = operands.iter().map(|&operand| this.isa.code().pin(operand));
+            let pinned: SmallVec<[Value; 3]> = pinned.collect();
+            let (called, usual) = (this.call(op, ty, &pinned), this.isa.code().pin(result));
+            let patched = this.isa.select(ty, mask, called, usual);
+            this.isa.code().assign(result, patched);
+        });
+        self.isa.code().pin(result)
     }
 
     fn multiply_bytes(&mut self, ty: Lanes, a: Value, b: Value) -> Value {

@@ -17,6 +17,13 @@ pub struct Counter {
     pub end: Value,
 }
 
+/// Some iterations of a level, at least one.
+#[derive(Clone, Copy)]
+pub struct Band {
+    pub start: Value,
+    pub end: Value,
+}
+
 impl<S: Select> Builder<'_, S> {
     pub(super) fn word(&mut self, slot: Slot) -> Value {
         self.isa.code().word(slot.offset())
@@ -124,6 +131,41 @@ impl<S: Select> Builder<'_, S> {
             return body(self, Coordinate { counter: None, offset: 0, span: len.into() });
         }
         let counter = self.counter(level);
+        self.count(counter, span, body);
+    }
+
+    /// Goes through a level in bands of `span` iterations. The last may have fewer.
+    pub(super) fn for_each_band(
+        &mut self,
+        level: usize,
+        span: usize,
+        body: impl FnOnce(&mut Self, Band),
+    ) {
+        let counter = self.counter(level);
+        self.repeat(counter, 1, span, |this, start| {
+            let next = this.int_by(IntOp::Add, start, span as i64);
+            let end = this.isa.int(IntOp::Min, next, counter.end);
+            body(this, Band { start, end });
+        });
+    }
+
+    /// As [`Self::for_each`], within a band.
+    pub(super) fn for_each_in(
+        &mut self,
+        Band { start, end }: Band,
+        span: usize,
+        body: &mut dyn FnMut(&mut Self, Coordinate),
+    ) {
+        let variable = self.isa.code().variable(start);
+        self.count(Counter { variable, start, end }, span, body);
+    }
+
+    fn count(
+        &mut self,
+        counter: Counter,
+        span: usize,
+        body: &mut dyn FnMut(&mut Self, Coordinate),
+    ) {
         let at = |counter, span| Coordinate { counter: Some(counter), offset: 0, span };
         if span == 1 {
             return self.repeat(counter, 1, 1, |this, counter| body(this, at(counter, 1)));

@@ -16,6 +16,9 @@ use crate::{
     lower::{Body, Folding, Step},
 };
 
+/// The most operations whose latency a processor hides unaided.
+const SHORT_BODY: usize = 6;
+
 /// The factors of a result that is a float product and is summed.
 fn summed_factors(body: &Body, store: usize) -> Option<[Reg; 2]> {
     let step = &body.steps[body.results[store].index()];
@@ -65,9 +68,26 @@ impl<'a, S: Select> Builder<'a, S> {
         self.apply(self.folding().folds[store].op(), ty, &[a, b])
     }
 
+    /// As [`Self::accumulate_batch`]. A short body gains nothing from interleaving, and takes fewer
+    /// registers point by point.
+    fn accumulate(
+        &mut self,
+        points: &[Point],
+        width: Width,
+        totals: &[Value],
+        repeated: Option<Value>,
+    ) {
+        let batch = if self.tile.operations <= SHORT_BODY { 1 } else { points.len() };
+        for (points, totals) in
+            points.chunks(batch).zip(totals.chunks(batch * self.plan.stores.len()))
+        {
+            self.accumulate_batch(points, width, totals, repeated);
+        }
+    }
+
     /// Folds the body's results at each point into its accumulators, less the lanes that an
     /// earlier vector had: the first `repeated`.
-    fn accumulate(
+    fn accumulate_batch(
         &mut self,
         points: &[Point],
         width: Width,

@@ -18,7 +18,7 @@ mod tile;
 
 use smallvec::SmallVec;
 
-use self::tile::Tile;
+use self::{control::Band, tile::Tile};
 use super::{
     blueprint::{Blueprint, Site, Varying},
     machine::{Code, Instruction, Kind, Lanes, Select, Source, Value},
@@ -61,6 +61,8 @@ struct Builder<'a, S> {
     sides: Vec<(Site, i16)>,
     tables: Value,
     bounds: Value,
+    /// The rows that each trip along the vector loop goes through, if the tile has a band.
+    band: Option<Band>,
     /// An integer variable that stays 0 until an iteration is faulty.
     fault: Option<Value>,
 }
@@ -73,7 +75,8 @@ pub fn build<S: Select>(plan: &Blueprint, mut isa: S) -> Code<S::Opcode> {
     let (varies, computed) = (plan.varying(), fold::computed_steps(&plan.body));
     let tile = Tile::new(plan, &varies, &computed, isa.machine());
     let sides = stencil::sides(plan, tile.operations);
-    let mut builder = Builder { isa, plan, varies, computed, tile, sides, tables, bounds, fault };
+    let mut builder =
+        Builder { isa, plan, varies, computed, tile, sides, tables, bounds, band: None, fault };
     builder.outer_loops(0, &Point::from_elem(Coordinate::default(), plan.loops.len()));
     if tile.streams {
         builder.isa.fence();

@@ -18,6 +18,16 @@ impl<S: Select> Builder<'_, S> {
     pub(super) fn outer_loops(&mut self, level: usize, at: &Point) {
         let at = std::slice::from_ref(at);
         let Some(row) = self.plan.row() else { return self.rows(at) };
+        if let Some(span) = self.tile.band.filter(|_| level == row) {
+            return self.for_each_band(row, span, |this, band| {
+                this.band = Some(band);
+                this.rows(&moved_to(
+                    at,
+                    row,
+                    Coordinate { counter: Some(band.start), offset: 0, span: 1 },
+                ));
+            });
+        }
         let span = if level == row { self.tile.rows } else { 1 };
         self.for_each(level, span, &mut |this, coordinate| {
             let points = spread(&moved_to(at, level, coordinate), level, coordinate.span, 1);
@@ -46,7 +56,12 @@ impl<S: Select> Builder<'_, S> {
             self.align(rows, counter);
         }
         if tile.streams {
-            let misaligned = self.misalignment(rows, counter.variable, self.plan.stores.len());
+            // Within a band, the rows are all aligned if two neighbours are.
+            let tested = match self.band.and(self.plan.row()) {
+                Some(row) => spread(rows, row, 2, 1),
+                None => rows.to_vec(),
+            };
+            let misaligned = self.misalignment(&tested, counter.variable, self.plan.stores.len());
             let zero = self.isa.code().int(0);
             self.when((misaligned, Condition::Equal, zero), |this| {
                 this.whole_vectors(rows, counter, tile.vectors, Write::Streaming);
@@ -119,15 +134,23 @@ impl<S: Select> Builder<'_, S> {
         self.compare(Op::Lt, ty, lanes, count)
     }
 
-    /// An integer that is 0 if the first `stores` stores are aligned at the iteration `at`.
+    /// The iterations whose stores are aligned as one. A band must not leave lines half written.
+    fn aligned_lanes(&self) -> usize {
+        self.plan.lanes * if self.band.is_some() { self.tile.vectors } else { 1 }
+    }
+
+    /// An integer that is 0 if the first `stores` stores are aligned in each row at `at`.
     fn misalignment(&mut self, rows: &[Point], at: Value, stores: usize) -> Value {
         let at = self.isa.code().pin(at);
-        let point = &self.vectors_at(rows, at, 1)[0];
+        let points = self.vectors_at(rows, at, 1);
+        let stores = self.plan.stores.iter().zip(&self.plan.body.results).take(stores);
         let mut any = None;
-        for (&site, &result) in self.plan.stores.iter().zip(&self.plan.body.results).take(stores) {
+        for (point, (&site, &result)) in
+            points.iter().flat_map(|point| std::iter::repeat(point).zip(stores.clone()))
+        {
             let address = self.address(site, point, None);
             let address = self.int_of(address);
-            let bytes = self.stored_as(result, self.plan.lanes).bytes();
+            let bytes = self.stored_as(result, self.aligned_lanes()).bytes();
             let excess = self.int_by(IntOp::And, address, bytes as i64 - 1);
             any = Some(any.map_or(excess, |any| self.isa.int(IntOp::Or, any, excess)));
         }
@@ -138,33 +161,41 @@ impl<S: Select> Builder<'_, S> {
     fn align(&mut self, rows: &[Point], counter: Counter) {
         let is_long = self.has_left(counter.start, counter, ALIGNED_VECTORS * self.plan.lanes);
         self.when(is_long, |this| {
-            let excess = this.misalignment(rows, counter.start, 1);
+            let excess = this.misalignment(&rows[..1], counter.start, 1);
             let zero = this.isa.code().int(0);
             this.when((excess, Condition::NotEqual, zero), |this| {
-                let at = this.isa.code().pin(counter.start);
-                this.tile(&this.vectors_at(rows, at, 1), this.whole(), Write::Whole);
+                let (at, span) = (this.isa.code().pin(counter.start), this.aligned_lanes());
+                this.tile(
+                    &this.vectors_at(rows, at, span / this.plan.lanes),
+                    this.whole(),
+                    Write::Whole,
+                );
                 let size = this.prim(this.plan.body.results[0]).size();
                 let excess = this.isa.code().pin(excess);
                 let lanes = this.int_by(IntOp::Shr, excess, size.ilog2().into());
                 let back = this.int_by(IntOp::Mul, lanes, -1);
-                let skipped = this.int_by(IntOp::Add, back, this.plan.lanes as i64);
+                let skipped = this.int_by(IntOp::Add, back, span as i64);
                 let next = this.isa.int(IntOp::Add, skipped, at);
                 this.isa.code().assign(counter.variable, next);
             });
         });
     }
 
-    /// Computes and stores the results at some points.
+    /// Computes and stores the results at some points, and below them to the end of the band.
     fn tile(&mut self, points: &[Point], width: Width, write: Write) {
         if self.plan.body.folding.is_some() {
             return self.fold_serially(points, width, write);
         }
-        let batch = if self.tile.is_stencil {
-            points[0][self.plan.vector].span / self.plan.lanes
-        } else {
-            points.len()
-        };
-        points.chunks(batch.max(1)).for_each(|points| self.map(points, width, write));
+        if let Some((band, row)) = self.band.zip(self.plan.row()) {
+            let rows = if width.lanes == 1 { 1 } else { self.tile.rows };
+            return self.for_each_in(band, rows, &mut |this, first| {
+                let at = |offset| moved_to(points, row, Coordinate { offset, ..first });
+                this.map(&(0..first.span).flat_map(at).collect::<Vec<_>>(), width, write);
+            });
+        }
+        let in_row = points[0][self.plan.vector].span / self.plan.lanes;
+        let batch = if self.tile.is_stencil { in_row } else { points.len() };
+        points.chunks(batch).for_each(|points| self.map(points, width, write));
     }
 
     fn map(&mut self, points: &[Point], width: Width, write: Write) {

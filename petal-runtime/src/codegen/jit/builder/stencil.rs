@@ -67,7 +67,10 @@ pub fn sides(plan: &Blueprint, operations: usize) -> Vec<(Site, i16)> {
             let loads = stencil().filter(|other| other.bytes == bytes).count();
             (loads, -(2 * bytes - least - most).abs())
         })?;
-        let is_beside = centre != site.bytes && (least..=most).contains(&centre);
+        // Of two loads that stand alone, either might be the aligned one.
+        let is_known = row().count() > 2
+            || stencil().any(|other| other.bytes == centre && other.rows != site.rows);
+        let is_beside = is_known && centre != site.bytes && (least..=most).contains(&centre);
         is_beside.then_some((site, site.bytes - centre))
     };
     let has_gathers = accesses(plan).count() < plan.loads.len() + plan.stores.len();

@@ -8,12 +8,14 @@ use smallvec::SmallVec;
 use super::{Builder, Point, Width, cast::signed};
 use crate::{
     array::Prim,
-    codegen::Tables,
-    codegen::jit::{
-        blueprint::ScalarSlot,
-        machine::{Address, Condition, IntOp, Lanes, Select, Value},
+    codegen::{
+        Tables,
+        jit::{
+            blueprint::{ScalarSlot, narrowed_index, operands},
+            machine::{Address, IntOp, Lanes, Select, Value},
+        },
     },
-    graph::{Op, Reg, op::Library},
+    graph::{Op, Reg},
     lower::Step,
 };
 
@@ -38,7 +40,7 @@ impl<S: Select> Builder<'_, S> {
         let mut values =
             Values { points, width, held: vec![None; body.steps.len() * points.len()] };
         for (place, step) in body.steps.iter().enumerate() {
-            if self.computed[place] && matches!(step.instr, Step::Apply(..) | Step::Gather { .. }) {
+            if self.computed[place] && !operands(&step.instr).is_empty() {
                 (0..points.len())
                     .for_each(|point| _ = self.held(&mut values, Reg(place as u32), point));
             }
@@ -71,13 +73,16 @@ impl<S: Select> Builder<'_, S> {
             return held;
         }
         let lanes = if self.varies[step.index()] { values.width.lanes } else { 1 };
-        let held = match &self.plan.body.steps[step.index()].instr {
-            Step::Apply(op, operands) => {
+        let body = &self.plan.body;
+        let is_leaf = narrowed_index(body, &body.steps[step.index()]).is_some();
+        let held = match &body.steps[step.index()].instr {
+            Step::Apply(op, operands) if !is_leaf => {
                 let held =
                     operands.iter().map(|&operand| self.operand(values, operand, point, lanes));
                 let held: SmallVec<[Held; 3]> = held.collect();
                 let last = self.prim(operands[operands.len() - 1]);
-                self.operation(*op, last, self.prim(step), &held)
+                let clamped = (*op == Op::Select).then(|| self.clamp(operands, &held)).flatten();
+                clamped.unwrap_or_else(|| self.operation(*op, last, self.prim(step), &held))
             }
             _ => {
                 let held = self.leaf(values, step, point);
@@ -89,6 +94,20 @@ impl<S: Select> Builder<'_, S> {
         };
         values.held[place] = Some(held);
         held
+    }
+
+    /// A select between the two numbers that its condition compares, if that is one instruction.
+    fn clamp(&mut self, operands: &[Reg], held: &[Held]) -> Option<Held> {
+        let Step::Apply(Op::Lt, compared) = &self.plan.body.steps[operands[0].index()].instr else {
+            return None;
+        };
+        let (a, b, greater) = match (compared[0], compared[1]) {
+            _ if self.prim(compared[0]) == Prim::Bool => return None,
+            pair if pair == (operands[1], operands[2]) => (held[1], held[2], false),
+            pair if pair == (operands[2], operands[1]) => (held[2], held[1], true),
+            _ => return None,
+        };
+        Some(Held { value: self.isa.select_by_order(a.ty, a.value, b.value, greater)?, ..a })
     }
 
     /// The value of a step in exactly `count` lanes.
@@ -114,7 +133,8 @@ impl<S: Select> Builder<'_, S> {
         if !varies {
             ty = self.widest(ty.prim);
         }
-        let value = match self.plan.body.steps[step.index()].instr {
+        let body = &self.plan.body;
+        let value = match body.steps[step.index()].instr {
             Step::Const(bits) => self.constant(ty.prim, bits),
             Step::Scalar(scalar) => {
                 let address = self.scalar_address(self.plan.scalars[scalar as usize]);
@@ -132,7 +152,11 @@ impl<S: Select> Builder<'_, S> {
                     self.load(site, at, ty, width.mask, Some(offset))
                 }
             }
-            Step::Apply(..) => unreachable!("an operation is no leaf"),
+            Step::Apply(..) => {
+                let index = narrowed_index(body, &body.steps[step.index()])
+                    .expect("no other operation is a leaf");
+                self.index(self.plan.indices[index], at, ty)
+            }
         };
         Held { value, ty }
     }
@@ -164,7 +188,10 @@ impl<S: Select> Builder<'_, S> {
                 let mask = self.resized(held[0], ty);
                 self.isa.select(ty, mask, held[1].value, last.value)
             }
-            Op::Patch(function) => self.patch(function, held),
+            Op::Patch(function) => {
+                let mask = self.resized(held[0], ty);
+                self.call_where(mask, Op::Library(function), ty, &[held[1].value], last.value)
+            }
             _ => {
                 let operands: SmallVec<[Value; 3]> = held.iter().map(|held| held.value).collect();
                 self.apply(op, ty, &operands)
@@ -225,22 +252,5 @@ impl<S: Select> Builder<'_, S> {
     fn mask_of_number(&mut self, Held { value, ty }: Held) -> Held {
         let zero = self.constant(ty.prim, 0);
         Held { value: self.compare(Op::Ne, ty, value, zero), ty }
-    }
-
-    /// Calls the function, on all lanes, only if one of them wants it.
-    fn patch(&mut self, function: Library, held: &[Held]) -> Value {
-        let (test, argument, usual) = (held[0], held[1], held[2]);
-        let result = self.isa.code().variable(usual.value);
-        let (any, zero) = (self.isa.any(test.ty, test.value), self.isa.code().int(0));
-        self.when((any, Condition::NotEqual, zero), |this| {
-            let [mask, argument, usual] =
-                [test.value, argument.value, result].map(|value| this.isa.code().pin(value));
-            let ty = held[2].ty;
-            let called = this.apply(Op::Library(function), ty, &[argument]);
-            let mask = this.resized(Held { value: mask, ..test }, ty);
-            let patched = this.isa.select(ty, mask, called, usual);
-            this.isa.code().assign(result, patched);
-        });
-        self.isa.code().pin(result)
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     codegen::{
         StoreMode,
         jit::{
-            blueprint::{Blueprint, Extent, Site, Stride, operands},
+            blueprint::{Blueprint, Extent, Site, Stride, operands, power_of_two_within},
             machine::{BLOCK, Machine},
         },
     },
@@ -28,6 +28,9 @@ pub enum Tail {
 pub struct Tile {
     /// Iterations of the row loop.
     pub rows: usize,
+    /// The rows to go through, tile by tile, before moving along the vector loop. A transposed
+    /// operand's cache lines are then used up at once.
+    pub band: Option<usize>,
     /// Vectors along the vector loop. In a fold of lanes, each has its accumulators.
     pub vectors: usize,
     /// The operations in one copy of the body.
@@ -43,6 +46,17 @@ pub struct Tile {
 
 /// The most operations that unrolling should put in one trip.
 pub const UNROLLED_OPERATIONS: usize = 320;
+
+/// The most operations that interleaving should put in one trip: about what the smaller caches of
+/// decoded instructions hold.
+const INTERLEAVED_OPERATIONS: usize = 1024;
+
+/// The size of a cache line.
+const LINE: usize = 64;
+
+/// The run of a transposed operand that a band reads at once. Memory serves a few adjacent lines
+/// much faster than as many scattered ones.
+const BAND_BYTES: usize = 4 * LINE;
 
 /// What a body asks of the machine.
 struct Demand {
@@ -72,10 +86,6 @@ impl Demand {
         demand.operations = (0..body.steps.len()).filter(|&step| counts(step)).count();
         demand
     }
-}
-
-fn power_of_two_within(count: usize) -> usize {
-    1 << count.max(1).ilog2()
 }
 
 /// Each load that is not a gather, and each store, with the size of its elements.
@@ -120,6 +130,7 @@ impl Tile {
             None => map_shape(plan, &demand, machine),
         };
         let is_stencil = stencil_rows.is_some();
+        let band = band(plan).filter(|_| rows > 1);
         let is_unit = |(site, size): (Site, usize)| {
             plan.stride(site, plan.vector) == Stride::Known(size as i8)
         };
@@ -146,11 +157,29 @@ impl Tile {
             && plan.body.folding.is_none()
             && plan.loops[plan.vector].reach > 1
             && stores(plan).next().is_some_and(fills);
-        let streams =
-            can_align && plan.mode == StoreMode::Streaming && stores(plan).all(fills) && rows == 1;
-        let aligns = streams || (can_align && demand.operations <= 24);
-        Self { rows, vectors, operations: demand.operations, is_stencil, tail, aligns, streams }
+        let streams = can_align
+            && plan.mode == StoreMode::Streaming
+            && stores(plan).all(fills)
+            && (rows == 1 || band.is_some());
+        let aligns = streams || (can_align && band.is_none() && demand.operations <= 24);
+        Self {
+            rows,
+            band,
+            vectors,
+            operations: demand.operations,
+            is_stencil,
+            tail,
+            aligns,
+            streams,
+        }
     }
+}
+
+/// The rows in a band, if some operand is transposed.
+fn band(plan: &Blueprint) -> Option<usize> {
+    let row = plan.row().filter(|&row| !matches!(plan.loops[row].extent, Extent::Exactly(_)))?;
+    let block = transposed_span(plan, row).filter(|_| plan.body.folding.is_none())?;
+    Some(block * BAND_BYTES / BLOCK)
 }
 
 /// The rows that every tile should have: all of a very short loop, or a block to transpose.
@@ -165,14 +194,18 @@ fn natural_rows(plan: &Blueprint, demand: &Demand) -> Option<usize> {
 
 fn map_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, usize) {
     if let Some(rows) = natural_rows(plan, demand) {
-        return (rows, 1);
+        let fills_lines = band(plan).is_some()
+            && machine.vector_bytes < LINE
+            && 2 * rows * demand.operations <= UNROLLED_OPERATIONS;
+        return (rows, if fills_lines { 2.min(plan.loops[plan.vector].reach.into()) } else { 1 });
     }
     let scatters = |(site, _)| matches!(plan.stride(site, plan.vector), Stride::Far(_));
     if accesses(plan).any(scatters) {
         return (1, 1);
     }
-    let fits = (machine.vectors() - 2) / demand.registers.max(1);
-    let vectors = fits.clamp(2, 4).min(UNROLLED_OPERATIONS / demand.operations.max(1));
+    // Long chains wait for their own results, so interleaving them is worth some spills.
+    let wanted = if 2 * demand.registers <= machine.vectors() { 4 } else { 2 };
+    let vectors = wanted.min(INTERLEAVED_OPERATIONS / demand.operations.max(1));
     (1, power_of_two_within(vectors).min(plan.loops[plan.vector].reach.into()))
 }
 

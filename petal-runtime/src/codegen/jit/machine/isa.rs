@@ -139,6 +139,7 @@ pub trait Select {
     fn store(&mut self, ty: Lanes, address: Address, vector: Value, write: Write);
     /// Stores one lane of a block.
     fn store_lane(&mut self, prim: Prim, address: Address, block: Value, lane: usize);
+
     /// Orders streaming stores before later ones.
     fn fence(&mut self);
 
@@ -178,6 +179,9 @@ pub trait Select {
     fn constant_mask(&mut self, ty: Lanes, lanes: u64) -> Value;
     /// `a` in the lanes of a mask, and `b` in the others.
     fn select(&mut self, ty: Lanes, mask: Value, a: Value, b: Value) -> Value;
+    /// `if a < b { a } else { b }`, or if `greater`, `if a < b { b } else { a }`, where that takes
+    /// one instruction.
+    fn select_by_order(&mut self, ty: Lanes, a: Value, b: Value, greater: bool) -> Option<Value>;
     /// An integer that is 0 just if a mask has no lane.
     fn any(&mut self, ty: Lanes, mask: Value) -> Value;
 }

@@ -209,6 +209,12 @@ impl Maker {
         }
     }
 
+    fn index(&mut self) -> Reg {
+        let strides = self.strides(1, self.axes.len(), &[0, 0, -1, 2, 9]);
+        self.indices.push(Linear { offset: self.dice.below(99) as i64 - 9, strides });
+        self.push(I64, Step::Index(self.indices.len() as u32 - 1))
+    }
+
     fn leaf(&mut self, prim: Prim) -> Reg {
         match self.dice.below(8) {
             0 => self.constant(prim),
@@ -219,11 +225,7 @@ impl Maker {
                 self.scalars.push(self.dice.pick(&[in_table, ScalarSource::Fixed(bits)]));
                 self.push(prim, Step::Scalar(self.scalars.len() as u32 - 1))
             }
-            2 | 3 if prim == I64 => {
-                let strides = self.strides(1, self.axes.len(), &[0, 0, -1, 2, 9]);
-                self.indices.push(Linear { offset: self.dice.below(99) as i64 - 9, strides });
-                self.push(prim, Step::Index(self.indices.len() as u32 - 1))
-            }
+            2 | 3 if prim == I64 => self.index(),
             _ => self.load(prim),
         }
     }
@@ -243,7 +245,17 @@ impl Maker {
             };
         }
         let other = self.number();
-        let (op, prims) = match self.dice.below(12) {
+        let (op, prims) = match self.dice.below(14) {
+            12 if prim != Bool => {
+                let [a, b] = [size / 2; 2].map(|size| self.value(prim, size));
+                let less = self.apply(Bool, Op::Lt, &[a, b]);
+                let operands = self.dice.pick(&[[less, a, b], [less, b, a]]);
+                return self.apply(prim, Op::Select, &operands);
+            }
+            13 if prim != Bool && size < 4 => {
+                let index = self.index();
+                return self.apply(prim, Op::Cast, &[index]);
+            }
             0..6 if prim == Bool => {
                 (self.dice.pick(&[Op::Eq, Op::Ne, Op::Lt, Op::Le]), vec![other; 2])
             }

@@ -277,6 +277,19 @@ impl Select for Selector {
         draft.value()
     }
 
+    fn select_by_order(&mut self, ty: Lanes, a: Value, b: Value, greater: bool) -> Option<Value> {
+        let (precision, bytes) = (by_precision(ty), ty.bytes());
+        match (ty.prim.is_float(), greater) {
+            (true, true) => {
+                Some(self.vector(table::MAX_FLOATS[precision], bytes).ordered(b, a).value())
+            }
+            (true, false) => {
+                Some(self.vector(table::MIN_FLOATS[precision], bytes).ordered(a, b).value())
+            }
+            (false, _) => self.apply(if greater { Op::Maximum } else { Op::Minimum }, ty, &[a, b]),
+        }
+    }
+
     fn any(&mut self, ty: Lanes, mask: Value) -> Value {
         let (code, bank, bits) = match ty.bytes() {
             _ if self.has_masks() => (X86::VEX_Kmovq_r64_kr, Bank::Mask, ty.count),
