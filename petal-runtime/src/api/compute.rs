@@ -4,7 +4,7 @@ use std::{panic, slice::from_ref};
 
 use super::{Arrays, LazyArray, arrays::Members};
 use crate::{
-    array::{Array, DType, Element},
+    array::{Array, DType, Element, Prim},
     backend::{Backend, Results},
     error::{Error, Result},
 };
@@ -55,6 +55,9 @@ impl<T: Element> LazyArray<T> {
             let problem =
                 format!("`item` needs an array of rank 0, but this one has shape {shape}");
             return Err(Error::invalid(problem, panic::Location::caller()));
+        }
+        if value.dtype().prim().is_some_and(Prim::is_float) && !value.is_stored() {
+            value.retain_briefly();
         }
         Backend::with_current(|backend| backend.persist(from_ref(value)))?;
         let data = value.stored().filter(|data| data.dtype() == DType::of::<T>());

@@ -9,7 +9,7 @@ use crate::{
     array::Element,
     autodiff::{self, Budget, Reverse, Trace},
     error::{Error, Location},
-    graph::{Port, Value},
+    graph::{Port, Value, recording},
 };
 
 thread_local! {
@@ -74,15 +74,17 @@ fn traced<A: Arrays, R: Arrays>(
 ) -> (super::arrays::Outline, Attempt<Trace>) {
     let aliases: Attempt<Vec<Value>> =
         arguments.values().map(|values| values.iter().map(|it| autodiff::alias(it, at)).collect());
-    let results = Members::of(&function(arguments.outline.lazy::<A>(aliases.clone())), at);
-    let (outline, roots) = (results.outline.clone(), results.values().map(<[Value]>::to_vec));
-    drop(results);
-    let trace = aliases.and_then(|aliases| {
-        let trace = Trace::new(roots?, &aliases);
-        trace.check_history(&aliases, at)?;
-        Ok(trace)
-    });
-    (outline, trace)
+    recording(|| {
+        let results = Members::of(&function(arguments.outline.lazy::<A>(aliases.clone())), at);
+        let (outline, roots) = (results.outline.clone(), results.values().map(<[Value]>::to_vec));
+        drop(results);
+        let trace = aliases.and_then(|aliases| {
+            let trace = Trace::new(roots?, &aliases);
+            trace.check_history(&aliases, at)?;
+            Ok(trace)
+        });
+        (outline, trace)
+    })
 }
 
 fn first_leaves(count: usize) -> impl Iterator<Item = Port> {
@@ -92,7 +94,8 @@ fn first_leaves(count: usize) -> impl Iterator<Item = Port> {
 /// `function(arguments)`, and the gradient of its sum by the arguments, as [`grad`] gives it.
 ///
 /// Only what passes through the function's parameter is differentiated: all that it captures is a
-/// constant. Computed together, the value and the gradient share one forward pass.
+/// constant. The function may compute arrays to look at them; they keep their history until it
+/// returns. Computed together, the value and the gradient share one forward pass.
 #[track_caller]
 pub fn value_and_grad<T: Float, A: Arrays>(
     function: impl FnOnce(A::Lazy) -> LazyArray<T>,

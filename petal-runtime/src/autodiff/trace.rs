@@ -86,7 +86,7 @@ pub struct Trace {
 impl Trace {
     /// Everything between `roots` and `floor`, which become the first leaves.
     pub fn new(roots: Vec<Value>, floor: &[Value]) -> Self {
-        let snapshot = Snapshot::above(&roots, floor);
+        let snapshot = Snapshot::with_history(&roots, floor);
         drop(roots);
         let mut references = vec![1; snapshot.nodes.len()];
         for port in &snapshot.graph.edges {

@@ -8,7 +8,7 @@ use super::{Backend, Destination, Signature};
 use crate::{
     array::Strided,
     error::Result,
-    graph::{Bindings, Snapshot, Stamp, Value, Walk, build},
+    graph::{Bindings, Snapshot, Value, Walk, build},
 };
 
 /// The elements of each root.
@@ -70,21 +70,24 @@ impl Workspace {
         self.signature.leaves.extend(self.bindings.leaves.iter().map(|leaf| leaf.layout().clone()));
         let carried = self.snapshot.carried();
         self.snapshot.graph.roots.extend(&carried);
+        let by_products = self.snapshot.by_products();
+        self.snapshot.graph.roots.extend(by_products);
         if let Err(error) = self.run(backend) {
-            if carried.is_empty() {
+            if self.snapshot.graph.roots.len() == self.roots.len() {
                 return Err(error);
             }
             // The fault may lie in an element of a loop's state that no root needs.
             self.snapshot.graph.roots.truncate(self.roots.len());
             self.run(backend)?;
         }
-        let stamp = Stamp::next();
-        self.snapshot.mark_read(stamp);
+        let origins = self.snapshot.mark_read();
         let results = self.destinations.drain(..).filter_map(Destination::into_fresh);
         for (place, (&port, result)) in self.snapshot.graph.roots.iter().zip(results).enumerate() {
             let value = self.snapshot.value(port);
-            value.mark_computed(stamp, place >= self.roots.len());
-            value.keep(result);
+            if (self.roots.len()..self.roots.len() + carried.len()).contains(&place) {
+                value.mark_carried();
+            }
+            value.keep(result, origins);
         }
         Ok(())
     }

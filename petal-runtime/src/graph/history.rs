@@ -1,8 +1,9 @@
 //! What earlier computes did to a graph: a [`Snapshot`] in, the intermediates worth keeping out.
 //!
-//! Every compute has a number, and stamps it on each node that it is the first to read. The stamps
-//! tell whether a computed array may hide a dependence ([`Value::may_hide`]), and they reveal a
-//! loop that asks only for a residual each turn, and so never computes its state.
+//! Every compute has a number, and stamps it on each node that it is the first to read, together
+//! with a count that tells those nodes apart. A result remembers the stamps that went into it, which
+//! tells whether it may hide a dependence ([`Value::may_hide`]). The numbers also reveal a loop that
+//! asks only for a residual each turn, and so never computes its state.
 //!
 //! Such a loop leaves a chain in which each turn has its own stamp. Once the chain is a few turns
 //! long, the compute also keeps the newest arrays that it is producing for the second time. Those
@@ -17,29 +18,18 @@ use std::sync::{
     atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
-use super::{Node, Port, Snapshot, Value};
+use super::{Kind, Node, Origins, Port, Snapshot, Value};
 
-/// The number of one compute. Later ones are greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp(u64);
+/// The low bits of a stamp, which count the nodes that one compute is the first to read.
+const COUNT_BITS: u32 = 16;
 
-impl Stamp {
-    /// A number that no compute has had.
-    pub fn next() -> Self {
-        static LAST: AtomicU64 = AtomicU64::new(0);
-        // Relaxed: a compute that happens after another also follows it in this counter's order.
-        Self(LAST.fetch_add(1, Ordering::Relaxed) + 1)
-    }
-}
-
-/// When a node was first read, and when it was last computed.
+/// When a node was first read, and why it was kept.
 ///
 /// Relaxed suffices: both are written before a result is kept under its node's lock, and matter for
 /// correctness only to those who have seen that result.
 #[derive(Debug)]
 pub(super) struct Stamps {
     read: AtomicU64,
-    computed: AtomicU64,
     is_carried: AtomicBool,
 }
 
@@ -48,13 +38,18 @@ const NEVER: u64 = u64::MAX;
 impl Default for Stamps {
     #[inline]
     fn default() -> Self {
-        Self { read: NEVER.into(), computed: 0.into(), is_carried: false.into() }
+        Self { read: NEVER.into(), is_carried: false.into() }
     }
 }
 
 impl Node {
-    fn first_read(&self) -> u64 {
+    fn stamp(&self) -> u64 {
         self.stamps.read.load(Ordering::Relaxed)
+    }
+
+    /// The number of the first compute that read it.
+    fn first_read(&self) -> u64 {
+        self.stamp() | ((1 << COUNT_BITS) - 1)
     }
 
     fn is_carried(&self) -> bool {
@@ -70,16 +65,15 @@ impl Node {
 impl Value {
     /// Whether this is a computed array whose lost history may have included `other`.
     ///
-    /// It errs towards `true`: any compute from the first that read `other` on may have.
+    /// It errs towards `true`, but only for a result that many different computes led up to, or
+    /// that was computed together with one that does depend on `other`.
     pub fn may_hide(&self, other: &Self) -> bool {
-        self.node.stamps.computed.load(Ordering::Relaxed) >= other.node.first_read()
+        self.node.state().origins(self.output).is_some_and(|it| it.contains(other.node.stamp()))
     }
 
-    /// Notes that the compute `stamp` is about to keep this array's elements.
-    pub fn mark_computed(&self, stamp: Stamp, is_carried: bool) {
-        let stamps = &self.node.stamps;
-        stamps.computed.fetch_max(stamp.0, Ordering::Relaxed);
-        stamps.is_carried.store(is_carried, Ordering::Relaxed);
+    /// Notes that this array is kept as the state of a loop, and not because it was asked for.
+    pub fn mark_carried(&self) {
+        self.node.stamps.is_carried.store(true, Ordering::Relaxed);
     }
 }
 
@@ -109,14 +103,54 @@ impl Snapshot {
         }
     }
 
-    /// Notes that the compute `stamp` reads every array that an entry reads.
-    pub fn mark_read(&self, stamp: Stamp) {
+    /// Notes that a new compute reads every array that an entry reads, and returns what goes into it.
+    pub fn mark_read(&self) -> Origins {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        let first = (LAST.fetch_add(1, Ordering::Relaxed) + 1) << COUNT_BITS;
+        let (last, mut next) = (first | ((1 << COUNT_BITS) - 1), first);
+        let mut origins = Origins::default();
+        origins.insert((first, last));
         for &port in &self.graph.edges {
             let node = self.node(port);
-            if node.first_read() > stamp.0 {
-                node.stamps.read.fetch_min(stamp.0, Ordering::Relaxed);
+            if node.stamp() == NEVER {
+                // Should another compute be first after all, its stamp stands.
+                let _ = node.stamps.read.compare_exchange(
+                    NEVER,
+                    next,
+                    Ordering::Relaxed,
+                    Ordering::Relaxed,
+                );
+                next = last.min(next + 1);
+            }
+            if node.first_read() != last {
+                origins.insert((node.stamp(), node.stamp()));
             }
         }
+        for leaf in
+            self.leaves.iter().filter(|it| !matches!(it.value.node.form().kind(), Kind::Data))
+        {
+            leaf.value.node.state().origins(leaf.value.output).inspect(|it| origins.extend(it));
+        }
+        origins
+    }
+
+    /// The other outputs of the loops among the roots. They come about anyway, and a node lets go of
+    /// its history only when it has them all.
+    pub fn by_products(&self) -> Vec<Port> {
+        let mut ports = Vec::new();
+        for &root in &self.graph.roots {
+            if let Port::Node { entry, .. } = root
+                && let form = &self.graph.entries[entry as usize].form
+                && matches!(form.kind(), Kind::Loop(_))
+            {
+                let outputs =
+                    (0..form.outputs().len() as u32).map(|output| Port::Node { entry, output });
+                let is_new =
+                    |port: &Port| !self.graph.roots.contains(port) && !ports.contains(port);
+                ports.extend(outputs.filter(is_new).collect::<Vec<_>>());
+            }
+        }
+        ports
     }
 
     /// The state of a loop that the roots are only a probe of. Ask before [`Self::mark_read`].

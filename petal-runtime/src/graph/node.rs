@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::{ArrayType, Closure, Form, Kind, history::Stamps};
+use super::{ArrayType, Closure, Form, Kind, Origins, history::Stamps};
 use crate::{
     array::{DType, Strided},
     error::Location,
@@ -35,15 +35,27 @@ impl Recipe {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// Emptied once every output has data.
+    /// Emptied once every output has data, unless `retains`.
     pub recipe: Recipe,
     /// One entry for each output, or none before the first result.
-    pub data: Vec<Option<Strided>>,
+    pub data: Vec<Option<(Strided, Origins)>>,
+    retains: bool,
 }
 
 impl State {
     pub fn data(&self, output: u32) -> Option<&Strided> {
-        self.data.get(output as usize)?.as_ref()
+        self.data.get(output as usize)?.as_ref().map(|(data, _)| data)
+    }
+
+    pub fn origins(&self, output: u32) -> Option<&Origins> {
+        self.data.get(output as usize)?.as_ref().map(|(_, origins)| origins)
+    }
+
+    /// Takes the recipe if nothing needs it. Drop it after the lock: that may run the user's code,
+    /// which may come back to this node.
+    fn spent_recipe(&mut self) -> Option<Recipe> {
+        let is_complete = !self.data.is_empty() && self.data.iter().all(Option::is_some);
+        (is_complete && !self.retains).then(|| std::mem::take(&mut self.recipe))
     }
 }
 
@@ -90,6 +102,15 @@ impl Node {
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// Says whether it keeps its recipe once it is computed.
+    pub(super) fn set_retains(&self, retains: bool) {
+        let mut state = self.state();
+        state.retains = retains;
+        let history = state.spent_recipe();
+        drop(state);
+        drop(history);
     }
 }
 
@@ -144,7 +165,9 @@ impl Value {
     /// Stored elements, under a form of [`Kind::Data`] that fits them.
     pub(super) fn holding(form: Arc<Form>, data: Strided, location: Location) -> Self {
         Self {
-            node: Node::assemble(form, location, |state| state.data = vec![Some(data)]),
+            node: Node::assemble(form, location, |state| {
+                state.data = vec![Some((data, Origins::default()))]
+            }),
             output: 0,
         }
     }
@@ -189,18 +212,17 @@ impl Value {
     }
 
     /// Keeps a result, unless another thread was first.
-    pub fn keep(&self, result: Strided) {
+    pub fn keep(&self, result: Strided, origins: Origins) {
+        self.retain_if_recording();
         let mut state = self.node.state();
         if state.data.is_empty() {
             state.data = self.node.form.outputs().iter().map(|_| None).collect();
         }
-        let mut result = Some(result);
+        let mut result = Some((result, origins));
         if let slot @ None = &mut state.data[self.output as usize] {
             *slot = result.take();
         }
-        let complete = state.data.iter().all(Option::is_some);
-        let history = complete.then(|| std::mem::take(&mut state.recipe));
-        // Dropping may run the user's code, which may come back to this node.
+        let history = state.spent_recipe();
         drop(state);
         drop((history, result));
     }

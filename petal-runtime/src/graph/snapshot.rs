@@ -53,6 +53,8 @@ pub struct Walk {
     seen: HashMap<(usize, u32), Port>,
     pending: Vec<Value>,
     open: Vec<Open>,
+    /// Whether it goes on below a computed array that still has its history.
+    sees_history: bool,
 }
 
 impl Snapshot {
@@ -65,6 +67,13 @@ impl Snapshot {
     pub fn above(roots: &[Value], floor: &[Value]) -> Self {
         let mut snapshot = Self::default();
         snapshot.take(roots, floor, &mut Walk::default());
+        snapshot
+    }
+
+    /// As [`Self::above`], but a computed array is a leaf only if its history is gone.
+    pub fn with_history(roots: &[Value], floor: &[Value]) -> Self {
+        let mut snapshot = Self::default();
+        snapshot.take(roots, floor, &mut Walk { sees_history: true, ..Walk::default() });
         snapshot
     }
 
@@ -105,7 +114,8 @@ impl Snapshot {
     #[inline]
     fn open(&mut self, value: Value, walk: &mut Walk) -> Option<Port> {
         let state = value.node.state();
-        let data = state.data(value.output);
+        let is_open = walk.sees_history && !state.recipe.inputs.is_empty();
+        let data = state.data(value.output).filter(|_| !is_open);
         if data.is_some() || matches!(value.node.form().kind(), Kind::Unknown) {
             let (id, data) = (value.id(), data.cloned());
             drop(state);
