@@ -1,6 +1,6 @@
 //! What gradients cost: through a long loop, to build, and over a long training run.
 //!
-//! `cargo bench --bench gradients [NAME]` prints each measurement once.
+//! `cargo bench --bench gradients [NAME]` prints the measurements.
 
 use std::time::Instant;
 
@@ -8,12 +8,15 @@ use petal::{pool, prelude::*};
 
 type Grid = LazyArray<f64>;
 
-/// The seconds and the most megabytes that `work` takes.
+/// Prints the most memory and the least time that `work` takes in three runs. Returns the seconds.
 fn measure(name: &str, work: impl Fn() -> Result<()>) -> Result<f64> {
     pool::reset_peak();
-    let start = Instant::now();
-    work()?;
-    let seconds = start.elapsed().as_secs_f64();
+    let mut seconds = f64::INFINITY;
+    for _ in 0..3 {
+        let start = Instant::now();
+        work()?;
+        seconds = seconds.min(start.elapsed().as_secs_f64());
+    }
     println!("{name}: {seconds:.4} s, {} MB", pool::stats().peak_bytes / 1_000_000);
     Ok(seconds)
 }
@@ -86,7 +89,6 @@ fn tridiagonal(axis: usize) -> Result<()> {
         let x = scan(axis, &zero, (c.reverse(axis), d.reverse(axis)), |x, (c, d)| d - c * x);
         x.reverse(axis).compute().map(drop)
     };
-    solve()?;
     measure(&format!("tridiagonal along axis {axis}"), solve).map(drop)
 }
 

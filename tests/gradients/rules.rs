@@ -74,7 +74,7 @@ fn moves() {
         x.transpose(), x.reverse(1), x.roll(1, 2), x.slice(0, 2), x.crop(&inner), x.pad(0, 1, 2, 7.0),
         x.pad(1, 2, 1, x.sum()), x.rearrange([3, 8]), x.rearrange([2, 2, 3, 2]).reverse(2),
         x.reshape(transform!(i j => (3 - 2 * j) (i + 5))), x.slice(1, 0).broadcast_to([4, 3, 2]),
-        x.overwrite(x.crop(&inner).exp()), stack(1, [x.clone(), x.sin()]),
+        x.overwrite(x.crop(&inner).exp()), x.update(x.crop(&inner) + 1.0), stack(1, [x.clone(), x.sin()]),
         stack_new_axis(1, [x.cos(), x.clone()]), x * x.slice(1, 3), x.slices(0, 0..0).sum() + x,
         (0..4).flat_map(|i| (0..6).map(move |j| x.slice(0, i).slice(0, j))).reduce(|a, b| a * b + 0.5).unwrap(),
     );

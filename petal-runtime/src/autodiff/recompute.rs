@@ -58,8 +58,10 @@ pub(super) fn between_checkpoints(trace: &Trace, live: &Ports<bool>, values: &mu
     if total < MIN_TAPE_BYTES {
         return;
     }
+    // The last stretch is used at once, and needs no copy.
+    let last = lives.kept.iter().rposition(|&bytes| bytes > 0.0).unwrap_or(0);
     let (mut start, mut kept) = (0, 0.0);
-    for end in 0..graph.entries.len() {
+    for end in 0..last {
         kept += lives.kept[end];
         let crossing = lives.crossing[end];
         // Stretches of this size make the checkpoints and one stretch take the least memory.
@@ -69,11 +71,7 @@ pub(super) fn between_checkpoints(trace: &Trace, live: &Ports<bool>, values: &mu
             further += lives.kept[later];
             further <= kept / 4.0 && lives.crossing[later] > 0.0
         });
-        if kept == 0.0
-            || crossing == 0.0
-            || !is_due
-            || soon.any(|later| lives.crossing[later] < crossing)
-        {
+        if kept == 0.0 || !is_due || soon.any(|later| lives.crossing[later] < crossing) {
             continue;
         }
         for entry in (start..=end).filter(|&at| lives.can_copy[at] && lives.last_reader[at] <= end)

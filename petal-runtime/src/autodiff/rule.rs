@@ -15,7 +15,7 @@ use super::{
     map::{self, Unguarded},
     mark::{Mark, Pullback},
     template::{Replay, Shares},
-    term::{Access, Term, dense, zeros},
+    term::{Access, Term, dense, embedding, zeros},
     trace::{Site, leaf},
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
         build::{self, Constant, Operation, Turn},
         op::Function,
     },
-    index::{Affine, Range, Shape},
+    index::{Affine, Shape},
 };
 
 pub(super) enum Rule<'a> {
@@ -236,8 +236,7 @@ impl<'a> Site<'a> {
         Piece { region, read }: &Piece,
         cotangent: &Access,
     ) -> Result<(usize, Term)> {
-        let step = |range: &Range| (range.first(), range.stride());
-        let sent = cotangent.after(&Affine::diagonal(region.ranges().iter().map(step)));
+        let sent = cotangent.after(&embedding(region));
         let dims = self.inputs[read.input as usize].shape().dimensions();
         let term = Readers::new(region.dimensions(), &read.map).invert(&sent, &dims, self.at)?;
         Ok((read.input as usize, term))

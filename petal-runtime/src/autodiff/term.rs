@@ -94,3 +94,8 @@ pub(super) fn dense(term: Option<&Term>, array: &ArrayType, at: Location) -> Res
 pub(super) fn zeros(array: &ArrayType, at: Location) -> Result<Value> {
     build::fill(&array.shape, Constant::zero(array.dtype), at)
 }
+
+/// From the positions within `region` to those that it holds.
+pub(super) fn embedding(region: &Shape) -> Affine {
+    Affine::diagonal(region.ranges().iter().map(|range| (range.first(), range.stride())))
+}

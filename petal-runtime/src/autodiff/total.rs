@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     sheet::Sheet,
     template::Replay,
-    term::{Access, Term, zeros},
+    term::{Access, Term, embedding, zeros},
 };
 use crate::{
     error::{Error, Location, Result},
@@ -110,13 +110,28 @@ fn summands(terms: &[Term], dims: &[usize], at: Location) -> Result<Vec<Access>>
         (a.value.id(), &a.place.map) == (b.value.id(), &b.place.map)
             && a.region().ranges().iter().zip(b.region().ranges()).all(same_steps)
     };
+    // The pieces that an overwrite has cut one array into are that array again.
+    let is_in_place = |term: &Term| {
+        term.value.shape().dimensions()[..] == *dims
+            && term.place.map == embedding(term.region()).normalized(&term.region().dimensions())
+    };
+    let (mut summands, mut rest) = (Vec::new(), Vec::new());
+    for pieces in partition(terms, |pieces, it| {
+        let fits = |piece: &&Term| piece.value.id() == it.value.id() && !overlap(piece, it);
+        is_in_place(it) && is_in_place(pieces[0]) && pieces.iter().all(fits)
+    }) {
+        let size = |piece: &&Term| piece.region().dimensions().iter().product::<usize>();
+        match pieces.len() > 1 && pieces.iter().map(size).sum::<usize>() == dims.iter().product() {
+            true => summands.push(pieces[0].value.clone().into()),
+            false => rest.extend(pieces),
+        }
+    }
     let families =
-        partition(terms, |family, it| is_shifted(family[0], it) && overlap(family[0], it));
+        partition(rest, |family, it| is_shifted(family[0], it) && overlap(family[0], it));
     let (single, families): (Vec<_>, Vec<_>) = families.into_iter().partition(|it| it.len() == 1);
     let layers = partition(single.into_iter().flatten(), |layer, term| {
         !layer.iter().any(|other| overlap(other, term))
     });
-    let mut summands = Vec::new();
     for layer in layers {
         summands.push(padded(&layer, dims, at)?);
     }
