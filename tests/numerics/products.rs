@@ -96,7 +96,8 @@ fn a_product_is_recognised_however_it_is_spelled() {
         agreed(spelling);
     }
     let z = |x: &LazyArray<f32>| x.cast::<Complex<f32>>() * Complex::new(1.0, 2.0);
-    assert_eq!(agreed(z(&a).matmul(z(&b))).len(), 20 * 24);
+    assert_eq!(products(&z(&a).matmul(z(&b)).norm()), 4);
+    assert_eq!(agreed(z(&a).matmul(z(&b))), agreed(z(&a.matmul(&b)) * Complex::new(1.0, 2.0)));
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn running_folds_include_each_element() {
 
 #[test]
 fn blocks_join_up_along_any_axis() {
-    for dims in [[2, 1100, 1], [3, 70, 3], [2, 33, 530], [65, 32, 9]] {
+    for dims in [[2, 4300, 1], [3, 70, 3], [1, 66, 530], [131, 8, 9]] {
         let x = stored(&dims, 1, |bits| bits as i32 | 1);
         for axis in 0..3 {
             let last = |folded: LazyArray<i32>| agreed(folded.slice(axis, dims[axis] - 1));

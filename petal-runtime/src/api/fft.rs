@@ -4,6 +4,7 @@ use num_complex::Complex;
 
 use super::{Analytic, ComplexNumber, LazyArray};
 use crate::{
+    backend::routines::fourier,
     graph::{Transform, build},
     index::Dims,
 };
@@ -16,12 +17,20 @@ use crate::{
 pub trait Spectral: Analytic {
     /// The complex type of the same precision.
     type Complex: ComplexNumber;
+
+    #[doc(hidden)]
+    fn enable();
 }
 
 macro_rules! spectral {
     ($($type:ty => $part:ty),*) => {$(
         impl Spectral for $type {
             type Complex = Complex<$part>;
+
+            #[inline]
+            fn enable() {
+                fourier::enable::<$part>();
+            }
         }
     )*};
 }
@@ -37,31 +46,33 @@ impl<T: Spectral> LazyArray<T> {
     /// The discrete Fourier transform over all axes.
     #[track_caller]
     pub fn fft(&self) -> LazyArray<T::Complex> {
-        self.transform_all(Transform::Forward)
+        self.transformed(Transform::Forward, None)
     }
 
     /// The discrete Fourier transform of each line along `axis`.
     #[track_caller]
     pub fn fft_axis(&self, axis: usize) -> LazyArray<T::Complex> {
-        self.then(|value, at| build::fft(Transform::Forward, value, &[axis], at))
+        self.transformed(Transform::Forward, Some(axis))
     }
 
     /// The inverse of [`Self::fft`].
     #[track_caller]
     pub fn ifft(&self) -> LazyArray<T::Complex> {
-        self.transform_all(Transform::Inverse)
+        self.transformed(Transform::Inverse, None)
     }
 
     /// The inverse of [`Self::fft_axis`].
     #[track_caller]
     pub fn ifft_axis(&self, axis: usize) -> LazyArray<T::Complex> {
-        self.then(|value, at| build::fft(Transform::Inverse, value, &[axis], at))
+        self.transformed(Transform::Inverse, Some(axis))
     }
 
     #[track_caller]
-    fn transform_all(&self, direction: Transform) -> LazyArray<T::Complex> {
+    fn transformed(&self, direction: Transform, axis: Option<usize>) -> LazyArray<T::Complex> {
+        T::enable();
         self.then(|value, at| {
-            build::fft(direction, value, &(0..value.shape().rank()).collect::<Dims>(), at)
+            let axes: Dims = axis.map_or((0..value.shape().rank()).collect(), |it| [it][..].into());
+            build::fft(direction, value, &axes, at)
         })
     }
 }

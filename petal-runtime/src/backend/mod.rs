@@ -4,7 +4,7 @@ mod engine;
 mod looping;
 mod native;
 mod reference;
-mod routines;
+pub(crate) mod routines;
 mod run;
 mod select;
 mod testing;

@@ -11,8 +11,8 @@ use crate::{
     graph::Fold,
 };
 
-/// Short enough that the processor overlaps the dependent chains of neighbouring blocks.
-const BLOCK: usize = 32;
+/// A first element and sixteen fours: few enough to add one by one, and to stay in cache.
+const BLOCK: usize = 65;
 /// How many lines are folded side by side.
 const COLUMNS: usize = 512;
 /// With fewer lines side by side than this, each is folded alone.
@@ -150,7 +150,19 @@ impl<T: Copy> Tile<'_, T> {
         for (line, running) in running.iter_mut().enumerate() {
             let mut sum = element(line);
             visit(line, line, sum);
-            for at in (1..alone).map(|row| row * pitch + line) {
+            // Four elements at a time are folded among themselves first, which shortens the chain.
+            let mut row = 1;
+            while row + 4 <= alone {
+                let (before, mut part) = (sum, element(row * pitch + line));
+                for step in 0..4 {
+                    let at = (row + step) * pitch + line;
+                    part = if step == 0 { part } else { op(part, element(at)) };
+                    sum = op(before, part);
+                    visit(at, line, sum);
+                }
+                row += 4;
+            }
+            for at in (row..alone).map(|row| row * pitch + line) {
                 sum = op(sum, element(at));
                 visit(at, line, sum);
             }

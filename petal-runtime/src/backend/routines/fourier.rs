@@ -1,6 +1,9 @@
 //! Fourier transforms on rustfft: complex numbers in, the spectrum of each last-axis line out.
 
-use std::{any::Any, sync::Arc};
+use std::{
+    any::Any,
+    sync::{Arc, OnceLock},
+};
 
 use num_complex::Complex;
 use parking_lot::Mutex;
@@ -8,7 +11,7 @@ use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use super::grid::{Shared, copy, for_each_run};
 use crate::{
-    array::{DType, Fresh, Prim, Strided},
+    array::{DType, Element, Fresh, Strided},
     error::Result,
     graph::Transform,
 };
@@ -21,14 +24,24 @@ type Cached = ((DType, usize, Transform), Arc<dyn Any + Send + Sync>);
 /// The most recently used plan is last.
 static PLANS: Mutex<Vec<Cached>> = Mutex::new(Vec::new());
 
+/// The transform for each precision that has been [enabled](enable).
+static TRANSFORMS: [OnceLock<fn(Transform, &Fresh)>; 2] = [const { OnceLock::new() }; 2];
+
+fn slot(part_size: usize) -> &'static OnceLock<fn(Transform, &Fresh)> {
+    &TRANSFORMS[usize::from(part_size == size_of::<f64>())]
+}
+
+/// Makes transforms of `Complex<T>` available. rustfft is generic and slow to compile, so only a
+/// crate that calls this compiles it.
+pub(crate) fn enable<T: FftNum + Element>() {
+    slot(size_of::<T>()).get_or_init(|| transform::<T>);
+}
+
 pub(super) fn fourier(direction: Transform, array: &Strided) -> Result<Strided> {
+    let transform = slot(array.dtype().size() / 2).get().expect("the API enables each transform");
     let result = copy(array)?;
     if !array.layout().is_empty() {
-        match array.dtype() {
-            DType::Complex(Prim::F32) => transform::<f32>(direction, &result),
-            DType::Complex(_) => transform::<f64>(direction, &result),
-            other => unreachable!("{other} is not complex"),
-        }
+        transform(direction, &result);
     }
     // SAFETY: it began as a copy, and the tasks are done.
     Ok(unsafe { result.finish() })
@@ -55,6 +68,7 @@ fn plan<T: FftNum>(dtype: DType, len: usize, direction: Transform) -> Arc<dyn Ff
 
 /// Transforms initialised lines of `Complex<T>` in place.
 fn transform<T: FftNum>(direction: Transform, lines: &Fresh) {
+    assert!(lines.dtype().parts() == 2 && lines.dtype().size() == size_of::<Complex<T>>());
     let len = *lines.layout().dims.last().expect("a transform has an axis");
     let plan = plan::<T>(lines.dtype(), len, direction);
     let first = Shared::<Complex<T>>::new(lines.as_mut_ptr());

@@ -2,7 +2,7 @@
 
 mod cumulate;
 #[cfg(feature = "fft")]
-mod fourier;
+pub(crate) mod fourier;
 mod grid;
 mod scatter;
 mod sort;

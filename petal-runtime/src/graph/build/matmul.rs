@@ -1,13 +1,14 @@
 //! Matrix products: two [`Value`]s in, a map of their products and its sum out.
 
 use super::{
-    Operation, Parts,
+    Operation, Parts, apply,
     elementwise::map_form,
     node,
     reduce::{cast, reduce, widened},
     require,
 };
 use crate::{
+    array::DType,
     error::{Location, Result},
     graph::{ExprBuilder, Fold, Instr, Op, Read, Value},
     index::{Affine, Range, Shape},
@@ -15,11 +16,26 @@ use crate::{
 
 /// The product of numeric vectors, matrices, or batches of matrices along leading axes.
 pub fn matmul(left: &Value, right: &Value, at: Location) -> Result<Value> {
+    if let DType::Complex(_) = left.dtype() {
+        return complex_matmul(left, right, at);
+    }
     widened(left, at, |left| {
         let factors = [left.clone(), cast(right, left.dtype(), at)?];
         let products = node("matmul", (), &factors, at, || products(&factors))?;
         reduce(Fold::Sum, &products, &[products.shape().rank() - 1], at)
     })
+}
+
+/// Four real products, since those run on the fastest code.
+fn complex_matmul(left: &Value, right: &Value, at: Location) -> Result<Value> {
+    let parts = |value: &Value| -> Result<_> {
+        Ok((apply(Operation::Re, &[value.into()], at)?, apply(Operation::Im, &[value.into()], at)?))
+    };
+    let ((a, b), (c, d)) = (parts(left)?, parts(right)?);
+    let both = |operation, x: Value, y: Value| apply(operation, &[(&x).into(), (&y).into()], at);
+    let re = both(Operation::Op(Op::Sub), matmul(&a, &c, at)?, matmul(&b, &d, at)?)?;
+    let im = both(Operation::Op(Op::Add), matmul(&a, &d, at)?, matmul(&b, &c, at)?)?;
+    both(Operation::Complex, re, im)
 }
 
 /// The map over the batch axes, the rows, the columns and lastly the shared axis.
