@@ -45,7 +45,7 @@ fn multiplies_in_any_layout<T: Float>() {
             halved.reshape(collapse()),
         ]
     };
-    for (m, k, n) in [(23, 41, 37), (6, 403, 7), (70, 12, 131), (8, 4500, 17)] {
+    for (m, k, n) in [(23, 41, 37), (10, 403, 11), (70, 12, 131), (13, 4500, 17)] {
         for (a, b) in layouts(m, k, 1).iter().zip(layouts(k, n, 2).iter().rev()) {
             assert!(elements(a.matmul(b)) == dot(a, b), "{m} by {k} by {n}");
             assert!(elements(a.matmul(b).transpose()) == dot(&b.transpose(), &a.transpose()));
@@ -102,8 +102,8 @@ fn a_product_is_recognised_however_it_is_spelled() {
 
 #[test]
 fn a_convolution_is_one_product_in_either_layout() {
-    let (x, w) = (whole::<f32>(&[2, 3, 7, 21], 1), whole::<f32>(&[7, 3, 3, 3], 2));
-    let (y, v) = (whole::<f32>(&[2, 9, 10, 4], 3), whole::<f32>(&[3, 3, 4, 9], 4));
+    let (x, w) = (whole::<f32>(&[2, 3, 7, 21], 1), whole::<f32>(&[11, 3, 3, 3], 2));
+    let (y, v) = (whole::<f32>(&[2, 9, 10, 4], 3), whole::<f32>(&[3, 3, 4, 10], 4));
     let padded = x.pad(2, 1, 1, 0.0).pad(3, 1, 1, 0.0);
     for convolution in [
         lazy_kernel!(n o i j => sum(c p q => w[o, c, p, q] * x[n, c, i + p, j + q])),

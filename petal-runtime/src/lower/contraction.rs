@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The fewest rows, columns and terms, and the fewest products of all three, that repay packing.
-const MIN_SIDE: f64 = 6.0;
+const MIN_SIDE: f64 = 10.0;
 const MIN_PRODUCTS: f64 = 8192.0;
 
 /// The cycles that it takes to multiply and add, and to pack, one byte of elements.

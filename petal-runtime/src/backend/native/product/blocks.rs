@@ -265,7 +265,8 @@ impl Panels {
             match self.width {
                 4 => self.pack_by::<T, 4>(origin, strips, terms, to),
                 6 => self.pack_by::<T, 6>(origin, strips, terms, to),
-                width if width.is_multiple_of(16) => {
+                // Sixteen strided rows could evict each other from L1.
+                width if width.is_multiple_of(16) && self.lane_step == 1 => {
                     self.pack_by::<T, 16>(origin, strips, terms, to)
                 }
                 width if width.is_multiple_of(8) => self.pack_by::<T, 8>(origin, strips, terms, to),

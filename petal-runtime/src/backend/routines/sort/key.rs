@@ -55,9 +55,8 @@ impl<K: Key> Coding<K> {
         self.flip(bits).wrapping_sub(&self.offset)
     }
 
-    #[inline(always)]
-    pub fn decode(self, key: K) -> K {
-        self.flip(key.wrapping_add(&self.offset))
+    pub fn decode_all(self, keys: &mut [K]) {
+        keys.iter_mut().for_each(|key| *key = self.flip(key.wrapping_add(&self.offset)));
     }
 
     /// As [`Self::encode`], but the same for all NaNs.

@@ -32,7 +32,7 @@ const LONG_LINE: usize = 4 * GRAIN;
 pub(super) fn sort(array: &Strided) -> Result<Strided> {
     fn sort_as<K: Key>(array: &Strided) -> Result<Strided> {
         let (coding, steps) = (Coding::<K>::of(array.dtype()), Steps::best());
-        let decode = |keys: &mut [K]| keys.iter_mut().for_each(|key| *key = coding.decode(*key));
+        let decode = |keys: &mut [K]| coding.decode_all(keys);
         let sort = |line: &[K], room: &mut [MaybeUninit<K>]| {
             steps.sort(fill(room, line, move |_, bits| coding.encode(bits)), &decode);
         };

@@ -1,8 +1,10 @@
 //! A parallel quicksort of integer keys, in place.
 
+use rayon::Scope;
+
 use super::key::Key;
 
-/// The fewest keys on each side of a partition for the two to be sorted by different threads.
+/// About the fewest keys that are worth handing to another thread.
 const MIN_TASK: usize = 1 << 12;
 /// The fewest keys that one thread partitions.
 const MIN_PARTITION_TASK: usize = 1 << 17;
@@ -57,42 +59,68 @@ impl<K: Key> Steps<K> {
 
     /// Sorts the keys, and passes each of them to `finish` once.
     pub fn sort(&self, keys: &mut [K], finish: Finish<K>) {
-        let threads =
-            if keys.len() < MIN_PARTITION_TASK { 1 } else { rayon::current_num_threads() };
-        self.sort_within(keys, 2 * (keys.len() | 1).ilog2(), threads, finish);
+        let levels = 2 * (keys.len() | 1).ilog2();
+        if keys.len() < 2 * MIN_TASK {
+            self.sort_alone(keys, levels);
+            return finish(keys);
+        }
+        let threads = rayon::current_num_threads();
+        rayon::in_place_scope(|scope| self.share(scope, keys, levels, threads, finish));
     }
 
-    /// `levels` bounds the depth, and `threads` are those that have nothing else to do.
-    fn sort_within(&self, keys: &mut [K], levels: u32, threads: usize, finish: Finish<K>) {
+    /// Hands one side of each partition to another thread. `threads` have nothing else to do yet.
+    fn share<'a>(
+        &'a self,
+        scope: &Scope<'a>,
+        mut keys: &'a mut [K],
+        mut levels: u32,
+        mut threads: usize,
+        finish: Finish<'a, K>,
+    ) {
+        while keys.len() >= 2 * MIN_TASK && levels > 0 {
+            let (sorted, low, high) = self.divide(keys, levels, threads);
+            (keys, levels, threads) = (high, levels - 1, threads.div_ceil(2));
+            finish(sorted);
+            scope.spawn(move |scope| self.share(scope, low, levels, threads, finish));
+        }
+        self.sort_alone(keys, levels);
+        finish(keys);
+    }
+
+    /// `levels` bounds the depth, and with it the time that bad pivots can take.
+    fn sort_alone(&self, keys: &mut [K], levels: u32) {
         if keys.len() <= self.short {
             // SAFETY: see `new`.
             unsafe { (self.sort_short)(keys) };
-            return finish(keys);
-        }
-        if levels == 0 {
+        } else if levels == 0 {
             keys.sort_unstable();
-            return finish(keys);
-        }
-        let pivot = self.pivot(keys, levels);
-        let below = self.partition(keys, pivot, threads);
-        if below == 0 {
-            // The pivot is the least key, so all that equal it can be finished at once.
-            let equal = match pivot.checked_add(&K::one()) {
-                Some(next) => self.partition(keys, next, threads),
-                None => keys.len(),
-            };
-            let (equal, rest) = keys.split_at_mut(equal);
-            finish(equal);
-            return self.sort_within(rest, levels - 1, threads, finish);
-        }
-        let (low, high) = keys.split_at_mut(below);
-        let sort = |keys: &mut [K]| self.sort_within(keys, levels - 1, threads.div_ceil(2), finish);
-        if low.len().min(high.len()) >= MIN_TASK {
-            rayon::join(|| sort(low), || sort(high));
         } else {
-            sort(low);
-            sort(high);
+            let (_, low, high) = self.divide(keys, levels, 1);
+            self.sort_alone(low, levels - 1);
+            self.sort_alone(high, levels - 1);
         }
+    }
+
+    /// Three consecutive parts, of which the first is sorted and the others can be sorted apart.
+    fn divide<'a>(
+        &self,
+        keys: &'a mut [K],
+        salt: u32,
+        threads: usize,
+    ) -> (&'a mut [K], &'a mut [K], &'a mut [K]) {
+        let pivot = self.pivot(keys, salt);
+        let below = self.partition(keys, pivot, threads);
+        if below > 0 {
+            let (low, high) = keys.split_at_mut(below);
+            return (&mut [], low, high);
+        }
+        // The pivot is the least key, so all that equal it are done with at once.
+        let equal = match pivot.checked_add(&K::one()) {
+            Some(next) => self.partition(keys, next, threads),
+            None => keys.len(),
+        };
+        let (equal, rest) = keys.split_at_mut(equal);
+        (equal, &mut [], rest)
     }
 
     fn pivot(&self, keys: &[K], salt: u32) -> K {
@@ -143,7 +171,7 @@ mod tests {
         expected.sort_unstable();
         for levels in [1, 30] {
             let mut sorted = keys.clone();
-            Steps::portable().sort_within(&mut sorted, levels, 2, &|_| {});
+            Steps::portable().sort_alone(&mut sorted, levels);
             assert_eq!(sorted, expected);
         }
     }

@@ -205,3 +205,58 @@ unsafe fn trade<V: Vector, const ROWS: usize>(rows: &mut [V; ROWS], bit: usize) 
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::array::from_fn;
+
+    use super::*;
+
+    /// Plain arrays, so that every machine tests the widest vectors.
+    impl Vector for [i32; 16] {
+        type Key = i32;
+
+        unsafe fn splat(key: i32) -> Self {
+            [key; 16]
+        }
+
+        unsafe fn order(self, other: Self) -> (Self, Self) {
+            (from_fn(|at| self[at].min(other[at])), from_fn(|at| self[at].max(other[at])))
+        }
+
+        unsafe fn exchange(self, mask: usize) -> Self {
+            from_fn(|at| self[at ^ mask])
+        }
+
+        unsafe fn blend(self, other: Self, bit: usize) -> Self {
+            from_fn(|at| if at & bit == 0 { self[at] } else { other[at] })
+        }
+
+        unsafe fn split(mut self, pivot: Self, low: *mut i32, high: *mut i32) -> usize {
+            self.sort_unstable();
+            // SAFETY: the caller vouches for the room.
+            [low, high].into_iter().for_each(|to| unsafe { to.cast::<Self>().write(self) });
+            self.partition_point(|&key| key < pivot[0])
+        }
+    }
+
+    #[test]
+    fn sixteen_lanes_sort_and_partition_every_length() {
+        for len in 0..700 {
+            let mut keys: Vec<i32> = (0..len).map(|it| (it + len) * 7919 % 1009).collect();
+            let mut expected = keys.clone();
+            expected.sort_unstable();
+            if keys.len() <= NETWORK_VECTORS * 16 {
+                // SAFETY: arrays need no special instructions.
+                unsafe { sort_short::<[i32; 16]>(&mut keys) };
+            } else {
+                // SAFETY: as above.
+                let below = unsafe { partition::<[i32; 16]>(&mut keys, 400) };
+                keys[..below].sort_unstable();
+                keys[below..].sort_unstable();
+                assert_eq!(below, expected.partition_point(|&key| key < 400));
+            }
+            assert_eq!(keys, expected);
+        }
+    }
+}
