@@ -18,8 +18,8 @@ fn running_folds_include_each_element() {
 fn blocks_join_up_along_any_axis() {
     for dims in [[2, 4300, 1], [3, 70, 3], [1, 66, 530], [131, 8, 9]] {
         let x = stored(&dims, 1, |bits| bits as i32 | 1);
-        for axis in 0..3 {
-            let last = |folded: LazyArray<i32>| agreed(folded.slice(axis, dims[axis] - 1));
+        for (axis, len) in dims.into_iter().enumerate() {
+            let last = |folded: LazyArray<i32>| agreed(folded.slice(axis, len - 1));
             assert_eq!(last(x.cumprod_axis(axis)), elements(x.product_axis(axis)));
             assert_eq!(agreed(x.cumsum_axis(axis)).len(), x.size());
         }

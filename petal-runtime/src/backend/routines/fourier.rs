@@ -24,10 +24,12 @@ type Cached = ((DType, usize, Transform), Arc<dyn Any + Send + Sync>);
 /// The most recently used plan is last.
 static PLANS: Mutex<Vec<Cached>> = Mutex::new(Vec::new());
 
-/// The transform for each precision that has been [enabled](enable).
-static TRANSFORMS: [OnceLock<fn(Transform, &Fresh)>; 2] = [const { OnceLock::new() }; 2];
+type InPlace = fn(Transform, &Fresh);
 
-fn slot(part_size: usize) -> &'static OnceLock<fn(Transform, &Fresh)> {
+/// The transform for each precision that has been [enabled](enable).
+static TRANSFORMS: [OnceLock<InPlace>; 2] = [const { OnceLock::new() }; 2];
+
+fn slot(part_size: usize) -> &'static OnceLock<InPlace> {
     &TRANSFORMS[usize::from(part_size == size_of::<f64>())]
 }
 
