@@ -57,6 +57,8 @@ fn a_long_line_sorts_on_any_threads() {
     numbers.sort_unstable();
     assert!(on_any_threads(|| x.sort()) == numbers);
     assert!(elements(x.gather(0, x.argsort())) == numbers);
+    let rows = on_any_threads(|| x.rearrange([20, 30_000]).sort_axis(1));
+    assert!(rows.chunks(30_000).all(|row| row.is_sorted()));
 }
 
 #[test]

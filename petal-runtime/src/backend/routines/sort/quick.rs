@@ -1,7 +1,5 @@
 //! A parallel quicksort of integer keys, in place.
 
-use rayon::Scope;
-
 use super::key::Key;
 
 /// About the fewest keys that are worth handing to another thread.
@@ -60,31 +58,22 @@ impl<K: Key> Steps<K> {
     /// Sorts the keys, and passes each of them to `finish` once.
     pub fn sort(&self, keys: &mut [K], finish: Finish<K>) {
         let levels = 2 * (keys.len() | 1).ilog2();
-        if keys.len() < 2 * MIN_TASK {
+        let threads =
+            if keys.len() < MIN_PARTITION_TASK { 1 } else { rayon::current_num_threads() };
+        self.sort_forking(keys, levels, threads, finish);
+    }
+
+    /// `threads` are those that have nothing else to do yet.
+    fn sort_forking(&self, keys: &mut [K], levels: u32, threads: usize, finish: Finish<K>) {
+        if keys.len() < 2 * MIN_TASK || levels == 0 {
             self.sort_alone(keys, levels);
             return finish(keys);
         }
-        let threads = rayon::current_num_threads();
-        rayon::in_place_scope(|scope| self.share(scope, keys, levels, threads, finish));
-    }
-
-    /// Hands one side of each partition to another thread. `threads` have nothing else to do yet.
-    fn share<'a>(
-        &'a self,
-        scope: &Scope<'a>,
-        mut keys: &'a mut [K],
-        mut levels: u32,
-        mut threads: usize,
-        finish: Finish<'a, K>,
-    ) {
-        while keys.len() >= 2 * MIN_TASK && levels > 0 {
-            let (sorted, low, high) = self.divide(keys, levels, threads);
-            (keys, levels, threads) = (high, levels - 1, threads.div_ceil(2));
-            finish(sorted);
-            scope.spawn(move |scope| self.share(scope, low, levels, threads, finish));
-        }
-        self.sort_alone(keys, levels);
-        finish(keys);
+        let (sorted, low, high) = self.divide(keys, levels, threads);
+        finish(sorted);
+        let sort =
+            |keys: &mut [K]| self.sort_forking(keys, levels - 1, threads.div_ceil(2), finish);
+        rayon::join(|| sort(low), || sort(high));
     }
 
     /// `levels` bounds the depth, and with it the time that bad pivots can take.
