@@ -178,7 +178,7 @@ impl Draft {
 }
 
 /// The type in which kernels carry a value: 16-bit floats are only ever moved.
-pub(crate) fn as_bits(prim: Prim) -> Prim {
+pub(super) fn as_bits(prim: Prim) -> Prim {
     if matches!(prim, Prim::F16 | Prim::Bf16) { Prim::U16 } else { prim }
 }
 

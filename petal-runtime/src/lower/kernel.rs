@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{BufferId, Contraction};
+use super::{BufferId, Contraction, draft::as_bits};
 use crate::{
+    array::DType,
     graph::{Fold, Op, Reg, Typed},
     index::{Affine, Dims},
 };
@@ -119,6 +120,30 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// The kernel that copies all of one buffer to another with the same dims.
+    pub fn copy(dtype: DType, dims: &Dims, from: BufferId, to: BufferId) -> Self {
+        let map = Affine::identity(dims.len()).normalized(dims);
+        let parts = 0..dtype.parts() as u8;
+        let access = |buffer| {
+            let map = &map;
+            move |part| Access { buffer, part, map: map.clone(), gathered: 0 }
+        };
+        let action = dtype.prim().map_or(Action::Clone, |prim| {
+            let load = |part| Typed { prim: as_bits(prim), instr: Step::Load(u32::from(part)) };
+            let steps = parts.clone().map(load).collect();
+            let results = parts.clone().map(|part| Reg(u32::from(part))).collect();
+            Action::Body(Arc::new(Body { steps, results, fault: None, folding: None }))
+        });
+        Self {
+            extents: dims.clone(),
+            action,
+            loads: parts.clone().map(access(from)).collect(),
+            stores: parts.map(access(to)).collect(),
+            indices: Affine::zero(dims.len(), 0),
+            scalars: SmallVec::new(),
+        }
+    }
+
     /// How its last axes are folded, if it is a reduction.
     pub fn folding(&self) -> Option<&Folding> {
         match &self.action {

@@ -18,7 +18,6 @@ mod survey;
 
 pub use check::check;
 pub use contraction::Contraction;
-pub(crate) use draft::as_bits;
 pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step};
 pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};
 pub(crate) use seams::{image, whole};

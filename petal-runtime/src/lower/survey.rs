@@ -1,6 +1,6 @@
 //! Finds in advance what fusion, as it walks down from the roots, could not yet see.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -178,12 +178,17 @@ impl<'a> Survey<'a> {
         };
         let mut held = SmallVec::new();
         let reads = if can_inline { self.reads(entry) } else { SmallVec::new() };
-        for (input, elements) in reads {
+        // A fuse that repeats edges is a boundary mode, and its source is what is best stored.
+        let repeats = |input: ArrayId| {
+            let read = reads.iter().filter(|read| read.0 == input).map(|read| read.1);
+            matches!(kind, Kind::Fuse(_)) && read.sum::<f64>() > self.facts(input).size
+        };
+        for &(input, elements) in &reads {
             let facts = self.facts(input);
             if elements * 8.0 < size || self.producer(input).is_none() {
                 continue;
             }
-            has_work |= facts.has_work && !facts.is_shared();
+            has_work |= facts.has_work && !facts.is_shared() && !repeats(input);
             if size >= MIN_HELD_SIZE && facts.size * 2.0 >= size {
                 let is_stored = facts.is_shared() || facts.holds_too_many();
                 for array in if is_stored { std::slice::from_ref(&input) } else { &facts.held } {
@@ -218,7 +223,7 @@ impl<'a> Survey<'a> {
         let prim = input.dtype.prim().expect("only numbers are reduced");
         let (folded, rank) = (self.folded_dims(entry, reduce), input.shape.rank());
         let mut builder = ExprBuilder::default();
-        let (mut reads, mut values) = (Vec::new(), VecDeque::new());
+        let (mut reads, mut values) = (Vec::new(), Vec::new());
         for read in 0..volume(&folded) as u32 {
             let mut map = Affine::zero(rank - folded.len(), rank);
             let kept = (0..rank).filter(|axis| !reduce.axes.contains(axis));
@@ -229,16 +234,18 @@ impl<'a> Survey<'a> {
                 rest /= len;
             }
             reads.push(Read { input: 0, map });
-            values.push_back(builder.push(prim, Instr::Load { read, part: 0 }));
+            values.push(builder.push(prim, Instr::Load { read, part: 0 }));
         }
-        // Pairs first, which is more accurate and leaves the processor more to do at once.
-        let result = loop {
-            match (values.pop_front(), values.pop_front()) {
-                (Some(a), Some(b)) => values.push_back(builder.apply(reduce.fold.op(), &[a, b])),
-                (Some(last), None) => break last,
-                _ => break builder.push(prim, Instr::Const(reduce.fold.identity(prim))),
-            }
-        };
+        // Axis by axis, so that neighbouring windows share the results of their rows.
+        for &len in folded.iter().rev().filter(|&&len| len > 0) {
+            let mut fold = |a, b| builder.apply(reduce.fold.op(), &[a, b]);
+            values = values
+                .chunks(len)
+                .filter_map(|row| row.iter().copied().reduce(&mut fold))
+                .collect();
+        }
+        let identity = Instr::Const(reduce.fold.identity(prim));
+        let result = values.pop().unwrap_or_else(|| builder.push(prim, identity));
         Some(Map { expr: Arc::new(builder.finish(vec![result])), reads })
     }
 }

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use num_integer::Integer;
 
+use super::Reach;
 use crate::lower::{Access, Kernel};
 
 /// The positions of a stage's outputs that a shard covers along one axis of its group.
@@ -43,6 +44,19 @@ impl Footprint {
     /// The offset of the positions that a shard owns, and stores for later groups.
     pub fn owned(&self) -> i64 {
         0.clamp((self.start + self.overhang).min(self.end), self.end)
+    }
+
+    /// The same in the iterations of a kernel, if its stores were moved by `shift`.
+    pub fn reach(&self, kernel: &Kernel, shift: i64) -> Reach {
+        let Stride { iteration, first, step } = Stride::of(kernel, self.axis);
+        let iteration_at = |position: i64| Integer::div_ceil(&(position - first - shift), &step);
+        Reach {
+            axis: iteration,
+            len: iteration.map_or(1, |axis| kernel.extents[axis] as i64),
+            per_tick: self.per_tick / step,
+            start: iteration_at(self.start),
+            end: iteration_at(self.end),
+        }
     }
 
     /// The smallest footprint that holds both, which lie along the same axis at the same scale.

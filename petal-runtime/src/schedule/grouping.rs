@@ -4,7 +4,7 @@
 //! and does if the model says that this beats running it apart. Growth stops when the ghosts cost
 //! as much as the trip to memory that a new group would make.
 
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
 use num_integer::Integer;
@@ -20,9 +20,9 @@ use crate::lower::{Access, BufferId, Contraction, FoldOrder, Home, Kernel, Progr
 
 /// The most stages in a group. Deeper groups gain nothing, and their ghosts keep growing.
 const MAX_STAGES: usize = 256;
-/// How far a stage may move past a large one that was turned away. Moving it further would undo
-/// the order that keeps few buffers alive.
-const MAX_OVERTAKING: usize = 8;
+/// How many large stages a stage may move past to join a group. Moving it further would undo the
+/// order that keeps few buffers alive.
+const MAX_OVERTAKEN: usize = 4;
 /// The most that a coarser stage may stretch a tick by, since a block is at least a tick long.
 const MAX_STRETCH: i64 = 8;
 /// The most work that may go into ghosts, as a share of the whole.
@@ -68,23 +68,24 @@ pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
             }
         }
     };
+    let sizes: Vec<f64> = (0..program.stages.len()).map(|it| touched_bytes(program, it)).collect();
+    let mut unplaced: BTreeSet<usize> = (0..program.stages.len()).collect();
     let (mut clusters, mut refused) = (Vec::new(), Vec::new());
     while let Some(last) = free.pop() {
         let mut growth = Growth::from_last(settings, program, last);
         place(last, &mut free);
-        let mut earliest = 0;
-        while refused.len() < growth.members.len() + MAX_OVERTAKING
+        unplaced.remove(&last);
+        while refused.len() < growth.members.len() + MAX_OVERTAKEN
             && growth.wants_more()
-            && let Some(&stage) = free.peek().filter(|&&stage| stage >= earliest)
+            && let Some(stage) = free.pop()
         {
-            free.pop();
-            if growth.try_add(stage).is_some() {
+            let overtaken = unplaced.range(stage + 1..).take(MAX_STAGES);
+            let mut large = overtaken.filter(|&&it| sizes[it] * 16.0 >= growth.profile.live_bytes);
+            if large.nth(MAX_OVERTAKEN).is_none() && growth.try_add(stage).is_some() {
+                unplaced.remove(&stage);
                 place(stage, &mut free);
-                continue;
-            }
-            refused.push(stage);
-            if touched_bytes(program, stage) * 16.0 >= growth.profile.live_bytes {
-                earliest = earliest.max(stage.saturating_sub(MAX_OVERTAKING));
+            } else {
+                refused.push(stage);
             }
         }
         free.extend(refused.drain(..));

@@ -10,6 +10,7 @@ mod group;
 mod grouping;
 mod memory;
 mod model;
+mod periodic;
 mod ready;
 mod scratch;
 mod settings;
@@ -105,14 +106,11 @@ pub fn schedule(
         inputs.for_each(|input| last_reader[input.index()] = number);
     }
     let mut places = vec![Place::Unused; program.buffers.len()];
-    let mut tiler = tiling::Tiler {
-        program: &mut program,
-        places: &mut places,
-        last_reader: &last_reader,
-        is_aligned: settings.forced.is_none(),
+    let tile = |(number, cluster)| {
+        let is_read_later = |buffer: BufferId| last_reader[buffer.index()] > number;
+        tiling::tile(&mut program, &mut places, cluster, &is_read_later)
     };
-    let mut groups: Vec<Group> =
-        clusters.into_iter().enumerate().map(|(number, it)| tiler.tile(number, it)).collect();
+    let mut groups: Vec<Group> = clusters.into_iter().enumerate().map(tile).collect();
     let batches = batches::pack(settings, &program, &mut groups);
     let slots = memory::plan(settings, &mut program, &mut places, &mut groups, &batches, is_fresh);
     let tasks = tasks::connect(&program, &places, slots.len(), &groups, &batches, settings.threads);

@@ -71,7 +71,8 @@ pub(super) struct AxisCut {
 /// The model's choice.
 #[derive(Clone, Debug)]
 pub(super) struct Cutting {
-    pub axes: SmallVec<[AxisCut; 4]>,
+    /// `None` for an axis that every call covers in full.
+    pub axes: SmallVec<[Option<AxisCut>; 4]>,
     /// How many blocks along the first blocked axis fit a scratch window before it slides.
     pub band: i64,
     pub time: f64,
@@ -81,7 +82,7 @@ pub(super) struct Cutting {
 
 impl Cutting {
     pub fn shards(&self) -> usize {
-        self.axes.iter().map(|axis| axis.shards).product()
+        self.axes.iter().flatten().map(|axis| axis.shards).product()
     }
 }
 
@@ -124,7 +125,7 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
             shards[axis] = before;
         }
         let Some((axis, better)) = step else { break };
-        shards[axis] = better.axes[axis].shards;
+        shards[axis] = better.axes[axis].map_or(1, |cut| cut.shards);
         best = better;
     }
     best
@@ -132,11 +133,12 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
 
 fn force(forced: ForcedCuts, profile: &Profile) -> Cutting {
     let cut = |(axis, it): (usize, &Option<AxisProfile>)| match (it, forced.shards.get(axis)) {
-        (Some(_), Some(&shards)) => {
+        (Some(it), Some(&shards)) => {
             let block = Some(forced.block[axis] as i64).filter(|&block| block > 0);
-            AxisCut { shards: shards.max(1), block }
+            (shards > 1 || block.is_some() || it.wraps)
+                .then_some(AxisCut { shards: shards.max(1), block })
         }
-        _ => AxisCut { shards: 1, block: None },
+        _ => None,
     };
     let axes = profile.axes.iter().enumerate().map(cut).collect();
     Cutting { axes, band: forced.band.max(1) as i64, time: 0.0, redundant: 0.0 }
@@ -153,8 +155,11 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let mut axes = SmallVec::new();
     for ((it, &shards), &block) in profile.axes.iter().zip(shards).zip(&blocks) {
         let shard = 1.0 / shards as f64;
-        let Some(it) = it.filter(|_| block < 1.0) else {
-            axes.push(AxisCut { shards, block: None });
+        // Ghost columns spare a long periodic row its slow ends.
+        let unwraps =
+            |it: &AxisProfile| it.wraps && it.contiguous_bytes.is_some() && it.positions >= 128.0;
+        let Some(it) = it.filter(|it| block < 1.0 || unwraps(it)) else {
+            axes.push(None);
             continue;
         };
         let seams = (shards - 1 + usize::from(it.wraps)) as f64;
@@ -174,7 +179,7 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
             window *= shard + spread;
         }
         let ticks = (block < shard).then(|| ((block * it.ticks).round() as i64).max(1));
-        axes.push(AxisCut { shards, block: ticks });
+        axes.push(Some(AxisCut { shards, block: ticks }));
     }
     let over = |bytes: f64, cache: f64| (bytes / cache - 1.0).clamp(0.0, 1.0);
     let beyond_l3 = over(window * workers, caches.l3 as f64 / 2.0);

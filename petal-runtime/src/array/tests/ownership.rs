@@ -37,8 +37,7 @@ fn types_have_rusts_names_and_identities() {
     assert_eq!(DType::of::<usize>(), DType::of::<u64>());
     assert_eq!(DType::of::<Complex<f32>>().to_string(), "Complex<f32>");
     assert_eq!(DType::of::<(u8, char)>().to_string(), "(u8, char)");
-    assert_eq!(DType::of::<[u8; 4]>(), DType::of::<[u8; 4]>());
-    assert_ne!(DType::of::<[u8; 4]>(), DType::of::<[i8; 4]>());
+    assert_ne!(DType::of::<(u8, char)>(), DType::of::<(i8, char)>());
     assert!(DType::of::<String>().needs_drop() && !DType::of::<char>().needs_drop());
 }
 
