@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{
     BufferId, FoldOrder, Home, Program, Reason,
     draft::{Draft, Job, Origin, Reduction, Sketch, Source, Term},
-    product, strides_in_order, volume,
+    product, seams, strides_in_order, volume,
 };
 use crate::index::{Affine, Dims};
 
@@ -17,10 +17,11 @@ use crate::index::{Affine, Dims};
 const LANES_RUN: usize = 4096;
 /// The longest run that is folded element by element.
 const SERIAL_RUN: usize = 128;
-/// The same, where every element of the run comes from another row of a large array: prefetchers
-/// follow only so many rows at once.
-const STREAMING_RUN: usize = 16;
-/// The size from which an array is taken to stream from memory.
+/// How many long rows one loop folds. Prefetchers follow only so many at once, and rows a round
+/// pitch apart evict each other, so further loops add further rows to the same results.
+const ROWS_AT_ONCE: usize = 4;
+/// The pitch from which rows count as long, and the size from which an array streams from memory.
+const LONG_ROW_BYTES: f64 = 1024.0;
 const STREAMING_BYTES: f64 = 4e6;
 
 /// The run of a matrix product with so few results that it is cut.
@@ -63,8 +64,16 @@ fn shape_loops(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketc
         }
         reduction.order = if axis < kept { FoldOrder::Serial } else { FoldOrder::Lanes };
         axis = order_folded_axes(program, reduction, drafts, axis);
-        let run = run_length(program, largest(drafts), kept, axis);
+        let streams = axis < kept && streams_rows(program, largest(drafts), kept);
+        let run = match reduction.order {
+            FoldOrder::Lanes => LANES_RUN,
+            FoldOrder::Serial if streams => SERIAL_RUN / 2,
+            FoldOrder::Serial => SERIAL_RUN,
+        };
         let rest = cut_into_runs(program, &mut sketch, run);
+        if streams {
+            fold_few_rows_at_once(&mut sketch);
+        }
         if axis < kept {
             let leading = program[sketch.outputs[0]].dims().len() - kept;
             sketch.outputs.iter().for_each(|&it| make_fastest(program, it, leading + axis));
@@ -205,19 +214,30 @@ fn order_folded_axes(
     new_axis(vector)
 }
 
-fn run_length(program: &Program, draft: &Draft, kept: usize, vector: usize) -> usize {
+/// Whether the one folded axis goes through long rows of a large array, each of which is read once.
+fn streams_rows(program: &Program, draft: &Draft, kept: usize) -> bool {
     let streams = |(buffer, source): (BufferId, &Source)| {
-        let is_read_once =
-            (0..draft.extents.len()).all(|it| source.map.uses(it) || draft.extents[it] == 1);
-        let is_window = volume(program[buffer].dims()) * 2.0 < draft.volume();
-        let pitch = stride(program, buffer, source, draft.extents.len() - 1);
-        let rows_are_pages = pitch as f64 * program[buffer].dtype.size() as f64 >= 512.0;
-        is_read_once && !is_window && rows_are_pages && program[buffer].bytes() >= STREAMING_BYTES
+        let (it, last) = (&program[buffer], draft.extents.len() - 1);
+        let pitch = stride(program, buffer, source, last) as f64 * it.dtype.size() as f64;
+        volume(it.dims()) * 2.0 >= draft.volume()
+            && pitch >= LONG_ROW_BYTES
+            && it.bytes() >= STREAMING_BYTES
     };
-    match vector < kept {
-        false => LANES_RUN,
-        true if draft.loads().any(streams) => STREAMING_RUN,
-        true => SERIAL_RUN,
+    draft.extents.len() == kept + 1 && draft.loads().any(streams)
+}
+
+fn fold_few_rows_at_once(sketch: &mut Sketch) {
+    let Job::Reduce(reduction) = &mut sketch.job else { unreachable!("it is a reduction") };
+    for draft in std::mem::take(&mut sketch.drafts) {
+        let (last, rows) = (draft.extents.len() - 1, draft.extents[draft.extents.len() - 1]);
+        reduction.accumulate |= rows > 2 * ROWS_AT_ONCE;
+        let at_once = if rows > 2 * ROWS_AT_ONCE { ROWS_AT_ONCE } else { rows };
+        for first in (0..rows).step_by(at_once) {
+            let (mut part, mut region) = (draft.clone(), seams::whole(&draft.extents));
+            region[last] = seams::span(first as i64, 1, at_once.min(rows - first));
+            part.restrict(&region);
+            sketch.drafts.push(part);
+        }
     }
 }
 

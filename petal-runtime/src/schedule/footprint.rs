@@ -59,6 +59,13 @@ impl Footprint {
         }
     }
 
+    /// What a stage computes so that this much of it is there: never less than a tick's worth for
+    /// each tick, and from early enough that interleaved stores reach the start.
+    pub fn covering(self, overhang: i64) -> Self {
+        let (start, kept) = (self.start.min(self.end) - overhang, self.kept.min(self.end));
+        Self { start, kept, overhang, ..self }
+    }
+
     /// The smallest footprint that holds both, which lie along the same axis at the same scale.
     pub fn union(self, other: Self) -> Self {
         Self {
@@ -175,8 +182,8 @@ impl Link<'_> {
             i64::try_from(value).ok().filter(|it| it.unsigned_abs() <= 4 * len as u64 + 64)
         };
         let end = down(position(self.reader.end - 1, greatest))? + 1;
-        let start = down(position(self.reader.start, least) + scale - 1)?.min(end);
-        let kept = down(position(self.reader.end, least) + scale - 1)?.min(end);
+        let start = down(position(self.reader.start, least) + scale - 1)?;
+        let kept = down(position(self.reader.end, least) + scale - 1)?;
         let wraps = self.reader.wraps || periods != 0;
         let is_local = self.load.gathered >> axis & 1 == 0;
         is_local.then_some(Footprint { axis, per_tick, start, end, kept, overhang: 0, wraps })

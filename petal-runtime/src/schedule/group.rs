@@ -70,6 +70,18 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// For each of the kernel's axes that is cut, about how many iterations one call covers.
+    pub fn call_lengths(&self, cuts: &[Axis]) -> SmallVec<[Option<usize>; 4]> {
+        let mut lengths = SmallVec::from_elem(None, self.kernel.extents.len());
+        for (reach, cut) in self.reach.iter().zip(cuts) {
+            if let Some(axis) = reach.axis {
+                let ticks = cut.block.unwrap_or(i64::MAX).min(cut.seams[1] - cut.seams[0]);
+                lengths[axis] = Some((ticks * reach.per_tick).clamp(1, reach.len) as usize);
+            }
+        }
+        lengths
+    }
+
     /// The iterations that a shard covers on each of the kernel's axes, if there are any.
     pub fn iterations(&self, ticks: &[Range<i64>]) -> Option<Ticks> {
         let mut all: Ticks = self.kernel.extents.iter().map(|&len| 0..len as i64).collect();

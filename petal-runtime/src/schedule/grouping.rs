@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::{
     Settings,
     footprint::{Footprint, Link, Stride, overhang},
-    model::{self, AxisProfile, Cutting, Profile, SYNC_CYCLES},
+    model::{self, AxisProfile, Cutting, HANDOVER_CYCLES, Profile, SYNC_CYCLES},
 };
 use crate::lower::{Access, BufferId, Contraction, FoldOrder, Home, Kernel, Program, Work, volume};
 
@@ -164,7 +164,7 @@ impl<'a> Growth<'a> {
     fn cost_of_parting(&self, bytes: f64) -> f64 {
         let workers = self.cutting.shards().min(self.settings.threads) as f64;
         let per_byte = model::byte_cycles(self.settings, self.profile.live_bytes / workers);
-        2.0 * bytes * per_byte / workers + if workers > 1.0 { SYNC_CYCLES } else { 0.0 }
+        2.0 * bytes * per_byte / workers + if workers > 1.0 { HANDOVER_CYCLES } else { 0.0 }
     }
 
     fn wants_more(&self) -> bool {
@@ -296,9 +296,7 @@ impl<'a> Growth<'a> {
         let (len, overhang) = (dims[own_axis], overhang(kernels, own_axis));
         let pulls = loads.iter().map(|it| link(it, stretch).pull(own_axis, per_tick, len));
         let footprint = match pulls.reduce(|a, b| Some(a?.union(b?))) {
-            Some(needed) => {
-                needed.map(|it| Footprint { start: it.start - overhang, overhang, ..it })?
-            }
+            Some(needed) => needed?.covering(overhang),
             None => Footprint::own(own_axis, per_tick, overhang),
         };
         let can_recompute = outputs.iter().all(|&it| {
@@ -398,7 +396,8 @@ fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut
         if output.layout.strides[footprint.axis].unsigned_abs() == 1 && !runs_along_fold {
             let bytes = output.dtype.size().max(1) as f64;
             axis.rows += volume(output.dims()) / positions;
-            axis.contiguous_bytes = Some(axis.contiguous_bytes.map_or(bytes, |it| it.min(bytes)));
+            axis.row_cycles += cycles;
+            axis.element_bytes = Some(axis.element_bytes.map_or(bytes, |it| it.min(bytes)));
         }
     }
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Group, Place, Settings, Slot, StoreMode, Sweep, batches::Batch};
+use super::{Axis, Group, Place, Settings, Slot, StoreMode, Sweep, batches::Batch};
 use crate::{
     array::Strides,
     lower::{Access, Action, BufferId, Home, Kernel, Program, Step, image, whole},
@@ -14,6 +14,9 @@ use crate::{
 
 /// Groups with more kernels than this are not searched for work in place, which takes quadratic time.
 const MAX_KERNELS_IN_PLACE: usize = 64;
+
+/// Streaming pays only on runs this long: a cache line that is written in parts is slow.
+const MIN_STREAMED_RUN: usize = 4000;
 
 /// Strides for axes that lie in this order, and the bytes that they span. Long rows start on a
 /// cache line, and no pitch is so round that rows would evict each other.
@@ -228,13 +231,33 @@ impl Colouring<'_> {
             streamed.retain(|output| *output != load.buffer);
         }
         for sweep in group.sweeps.iter_mut().filter(|sweep| sweep.mode == StoreMode::Cached) {
-            let Kernel { stores, .. } = &sweep.kernel;
-            if sweep.kernel.folding().is_none()
-                && stores.iter().all(|it| streamed.contains(&it.buffer))
-            {
+            let kernel = &sweep.kernel;
+            let streams = |store: &Access| {
+                streamed.contains(&store.buffer)
+                    && self.run_bytes(&group.axes, sweep, store) >= MIN_STREAMED_RUN
+            };
+            if kernel.folding().is_none() && kernel.stores.iter().all(streams) {
                 sweep.mode = StoreMode::Streaming;
             }
         }
+    }
+
+    /// How many adjoining bytes one call writes through a store, or will have written once the
+    /// stores that interleave with it are done.
+    fn run_bytes(&self, cuts: &[Axis], sweep: &Sweep, store: &Access) -> usize {
+        let (buffer, lengths) = (&self.program[store.buffer], sweep.call_lengths(cuts));
+        let mut bytes = buffer.dtype.size();
+        for &axis in buffer.axis_order().iter().rev() {
+            let along = |(iteration, step): (usize, i64)| {
+                lengths[iteration].unwrap_or(sweep.kernel.extents[iteration]) * step as usize
+            };
+            let len = store.map.terms(axis).next().map_or(1, along);
+            bytes = bytes.saturating_mul(len);
+            if len < buffer.dims()[axis] {
+                break;
+            }
+        }
+        bytes
     }
 }
 

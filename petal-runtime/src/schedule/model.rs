@@ -11,6 +11,8 @@ use super::{ForcedCuts, Settings};
 
 /// What it costs to bring in a second worker and to wait for it.
 pub(super) const SYNC_CYCLES: f64 = 6000.0;
+/// What it costs workers that are busy already to wait for each other.
+pub(super) const HANDOVER_CYCLES: f64 = 2000.0;
 /// What each further shard costs.
 const SHARD_CYCLES: f64 = 600.0;
 /// The share of a shard that a worker is expected to stand idle for at the end of a group.
@@ -39,10 +41,18 @@ pub(super) struct AxisProfile {
     pub least_block: f64,
     /// Whether even a single shard has a seam, with itself.
     pub wraps: bool,
-    /// The size of an element, if the axis is contiguous in memory.
-    pub contiguous_bytes: Option<f64>,
-    /// How many rows lie along it, in all the stages in which it is.
+    /// Of the stages in whose memory it is contiguous: their work, their number of rows, and their
+    /// smallest element.
+    pub row_cycles: f64,
     pub rows: f64,
+    pub element_bytes: Option<f64>,
+}
+
+impl AxisProfile {
+    /// The size of an element, if much of the group's work runs along this axis.
+    fn contiguous_bytes(&self, profile: &Profile) -> Option<f64> {
+        self.element_bytes.filter(|_| self.row_cycles * 8.0 >= profile.cycles)
+    }
 }
 
 /// What the model knows of a group.
@@ -156,15 +166,16 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     for ((it, &shards), &block) in profile.axes.iter().zip(shards).zip(&blocks) {
         let shard = 1.0 / shards as f64;
         // Ghost columns spare a long periodic row its slow ends.
-        let unwraps =
-            |it: &AxisProfile| it.wraps && it.contiguous_bytes.is_some() && it.positions >= 128.0;
+        let unwraps = |it: &AxisProfile| {
+            it.wraps && it.contiguous_bytes(profile).is_some() && it.positions >= 128.0
+        };
         let Some(it) = it.filter(|it| block < 1.0 || unwraps(it)) else {
             axes.push(None);
             continue;
         };
         let seams = (shards - 1 + usize::from(it.wraps)) as f64;
         redundancy *= 1.0 + seams * it.seam_cycles / profile.cycles;
-        if let Some(bytes) = it.contiguous_bytes {
+        if let Some(bytes) = it.contiguous_bytes(profile) {
             row_starts += ROW_START_CYCLES * it.rows / block;
             if it.rows > profile.stages as f64 {
                 row_starts += traffic * ROW_START_BYTES / (block * it.positions * bytes);
@@ -172,9 +183,12 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
         }
         let spread = it.lead + it.lag;
         if block < shard && band.is_none() {
-            // Sliding copies the spread once for each band.
-            let blocks = band.insert((3.0 * spread / block).ceil().max(1.0));
-            window *= (*blocks * block).min(shard) + spread;
+            // Sliding copies the spread once for each band, so bands are as long as L2 allows.
+            let fitting = caches.l2 as f64 * 0.75 / window - spread;
+            let length =
+                if spread > 0.0 { fitting.min(16.0 * spread).max(3.0 * spread) } else { block };
+            let blocks = if fitting >= shard && spread > 0.0 { 2.0 } else { length } / block;
+            window *= (*band.insert(blocks.ceil()) * block).min(shard) + spread;
         } else {
             window *= shard + spread;
         }
@@ -187,7 +201,7 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let beyond_l2 = over(block_bytes, caches.l2 as f64 / 2.0);
     let block_beyond_l3 = over(block_bytes * workers, caches.l3 as f64 / 2.0);
     let spills =
-        profile.passed_bytes * (0.04 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
+        profile.passed_bytes * (0.025 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
     let work = profile.cycles + traffic + row_starts + spills;
     let rounds =
         (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
@@ -220,18 +234,20 @@ fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<
     }
     // For each round: the cache to fit, the fewest rows for each row of halo, and the shortest run.
     let is_line = profile.axes.iter().flatten().count() == 1;
+    // Prefetchers need long runs to reach the speed of memory.
+    let run = if profile.passed_bytes < profile.live_bytes { 16384.0 } else { 4096.0 };
     let rounds = [
-        (l1, 4.0, if is_line { 1024.0 } else { f64::MAX }),
-        (l2 / 2.0, 4.0, 4096.0),
-        (l2 / 2.0, 2.0, 2048.0),
+        (l1, 6.0, if is_line { 1024.0 } else { f64::MAX }),
+        (l2 / 2.0, 6.0, run),
+        (l2 / 2.0, 2.0, run),
     ];
     for (cache, rows_per_halo, run_bytes) in rounds {
         while working_set(profile, &blocks) > cache {
             let halved_cycles = profile.cycles * blocks.iter().product::<f64>() / 2.0;
+            let rows = |halo: f64| if halo > 0.0 { halo.max(2.0) * rows_per_halo } else { 1.0 };
             let slack = |(axis, it): (usize, &Option<AxisProfile>)| {
                 let it = it.as_ref()?;
-                let least =
-                    it.contiguous_bytes.map_or(it.halo * rows_per_halo, |it| run_bytes / it);
+                let least = it.contiguous_bytes(profile).map_or(rows(it.halo), |it| run_bytes / it);
                 let least = (least.max(it.least_block) / it.positions).max(1.0 / it.ticks);
                 (blocks[axis] > least * 1.25).then_some((axis, least, blocks[axis] / least))
             };

@@ -97,6 +97,8 @@ impl Tiler<'_> {
         const LONG: i64 = 128;
         let len =
             |part: &Part, it: &Footprint| self.program[part.outputs[0]].dims()[it.axis] as i64;
+        let bytes = |part: &Part| self.program[part.outputs[0]].bytes();
+        let largest = parts.iter().map(bytes).fold(0.0, f64::max);
         let (mut first, mut last, mut granule, mut run_up) = (i64::MAX, i64::MIN, 1, 0);
         for (part, it) in parts.iter().zip(footprints.clone()) {
             if part.outputs.iter().any(|&output| self.is_exported(output)) {
@@ -105,7 +107,7 @@ impl Tiler<'_> {
             }
             let output = &self.program[part.outputs[0]];
             let is_long = len(part, &it) / it.per_tick / cut.shards as i64 >= LONG;
-            if is_long && output.layout.strides[it.axis] == 1 {
+            if is_long && output.layout.strides[it.axis] == 1 && bytes(part) * 8.0 >= largest {
                 granule =
                     granule.max(64 / (it.per_tick * output.dtype.size().max(1) as i64).gcd(&64));
             }

@@ -42,14 +42,8 @@ pub(super) struct Call {
 
 pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Target) -> Call {
     let kernel = &sweep.kernel;
-    let mut axes: SmallVec<[Axis; 4]> =
-        kernel.extents.iter().map(|&len| Axis { len, part: None }).collect();
-    for (reach, cut) in sweep.reach.iter().zip(&group.axes) {
-        if let Some(axis) = reach.axis {
-            let ticks = cut.block.unwrap_or(i64::MAX).min(cut.seams[1] - cut.seams[0]);
-            axes[axis].part = Some((ticks * reach.per_tick).clamp(1, reach.len) as usize);
-        }
-    }
+    let axes = kernel.extents.iter().zip(sweep.call_lengths(&group.axes));
+    let axes = axes.map(|(&len, part)| Axis { len, part }).collect();
     let operand = |access| operand(schedule, access);
     let loads = kernel.loads.iter().map(operand).collect();
     let loops = Loops { axes, loads, stores: kernel.stores.iter().map(operand).collect() };

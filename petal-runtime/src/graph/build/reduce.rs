@@ -101,10 +101,14 @@ pub fn product_by_tree(value: &Value, axes: &[usize], at: Location) -> Result<Va
     Ok(tree_reduce(&[factors.finish()], &mut multiply, at)?.swap_remove(0))
 }
 
+fn terms(value: &Value, axes: &[usize]) -> f64 {
+    axes.iter().map(|&axis| value.shape().ranges()[axis].len() as f64).product()
+}
+
 /// The sum along `axes`, divided by the number of its terms less `ddof`.
 fn average(value: &Value, axes: &[usize], ddof: f64, at: Location) -> Result<Value> {
     let sum = reduce(Fold::Sum, value, axes, at)?;
-    let count: f64 = axes.iter().map(|&axis| value.shape().ranges()[axis].len() as f64).product();
+    let count = terms(value, axes);
     let prim = value.dtype().prim().expect("only floats have averages");
     apply(Op::Div, &[(&sum).into(), Constant::float(prim, (count - ddof).max(0.0)).into()], at)
 }
@@ -139,8 +143,11 @@ pub fn variance(value: &Value, axes: &[usize], ddof: f64, at: Location) -> Resul
         let sample = moves::slices(value, rows, all.select(0..all.len(), SAMPLE_STEP), at)?;
         let deviations = deviations(&sample)?;
         let squares = average(&both(Op::Mul, &deviations, &deviations)?, axes, ddof, at)?;
-        let drift = average(&deviations, axes, ddof, at)?;
-        let correction = both(Op::Mul, &drift, &mean(&deviations, axes, at)?)?;
+        let drift = mean(&deviations, axes, at)?;
+        let (count, prim) = (terms(value, axes), value.dtype().prim().expect("they are floats"));
+        let scale = Constant::float(prim, count / (count - ddof).max(0.0));
+        let correction =
+            apply(Op::Mul, &[(&both(Op::Mul, &drift, &drift)?).into(), scale.into()], at)?;
         // Rounding must not make the variance of a constant negative.
         both(Op::Sub, &both(Op::Maximum, &squares, &correction)?, &correction)
     })
