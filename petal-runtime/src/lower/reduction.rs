@@ -66,7 +66,7 @@ fn shape_loops(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketc
         axis = order_folded_axes(program, reduction, drafts, axis);
         let streams = axis < kept && streams_rows(program, largest(drafts), kept);
         let run = match reduction.order {
-            FoldOrder::Lanes => LANES_RUN,
+            FoldOrder::Lanes => lanes_run(volume(&reduction.space)),
             FoldOrder::Serial if streams => SERIAL_RUN / 2,
             FoldOrder::Serial => SERIAL_RUN,
         };
@@ -212,6 +212,11 @@ fn order_folded_axes(
     }
     reduction.space = permuted(&reduction.space);
     new_axis(vector)
+}
+
+/// Shorter in a small reduction, so that threads can still share its runs evenly.
+fn lanes_run(iterations: f64) -> usize {
+    ((iterations / 32.0) as usize).clamp(LANES_RUN / 4, LANES_RUN)
 }
 
 /// Whether the one folded axis goes through long rows of a large array, each of which is read once.

@@ -14,7 +14,7 @@ pub(super) const SYNC_CYCLES: f64 = 6000.0;
 /// What it costs workers that are busy already to wait for each other.
 pub(super) const HANDOVER_CYCLES: f64 = 2000.0;
 /// What each further shard costs.
-const SHARD_CYCLES: f64 = 600.0;
+const SHARD_CYCLES: f64 = 2000.0;
 /// The share of a shard that a worker is expected to stand idle for at the end of a group.
 const IDLE_SHARDS: f64 = 0.1;
 /// The least work that makes a call of a kernel worth its start.
@@ -206,7 +206,7 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let rounds =
         (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
     let overhead =
-        if workers > 1.0 { SYNC_CYCLES } else { 0.0 } + SHARD_CYCLES * (count - 1.0) / workers;
+        if workers > 1.0 { SYNC_CYCLES } else { 0.0 } + SHARD_CYCLES * (count - workers) / workers;
     let share = work * rounds / count;
     let band = band.unwrap_or(1.0) as i64;
     Cutting {
@@ -244,7 +244,8 @@ fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<
     for (cache, rows_per_halo, run_bytes) in rounds {
         while working_set(profile, &blocks) > cache {
             let halved_cycles = profile.cycles * blocks.iter().product::<f64>() / 2.0;
-            let rows = |halo: f64| if halo > 0.0 { halo.max(2.0) * rows_per_halo } else { 1.0 };
+            let rows =
+                |halo: f64| if halo > 0.0 { halo.clamp(2.0, 3.0) * rows_per_halo } else { 1.0 };
             let slack = |(axis, it): (usize, &Option<AxisProfile>)| {
                 let it = it.as_ref()?;
                 let least = it.contiguous_bytes(profile).map_or(rows(it.halo), |it| run_bytes / it);
