@@ -1,4 +1,6 @@
 //! Lazy, fused, parallel, differentiable arrays.
+//!
+#![doc = include_str!("../docs/guide.md")]
 
 mod macros;
 
@@ -34,3 +36,7 @@ pub mod prelude {
     #[cfg(feature = "half")]
     pub use crate::{bf16, f16};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

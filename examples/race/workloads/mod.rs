@@ -18,7 +18,7 @@ pub trait Contest {
         &self,
         inputs: [&str; N],
         outputs: [&str; M],
-        program: impl Fn(&[LazyArray<T>; N]) -> [LazyArray<U>; M],
+        program: impl Fn(&[LazyArray<T>; N]) -> [LazyArray<U>; M] + Sync,
     ) -> Self::Outcome;
 }
 
