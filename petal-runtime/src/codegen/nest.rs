@@ -94,6 +94,8 @@ pub struct Nest<'a> {
     pub indices: Vec<Linear>,
     /// The source of each scalar step.
     pub scalars: SmallVec<[ScalarSource; 2]>,
+    /// Addresses that are worth fetching into the cache. They need not be valid.
+    pub prefetches: Vec<Operand>,
     /// How the stores behave.
     pub mode: StoreMode,
 }

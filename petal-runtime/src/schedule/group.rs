@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::lower::{BufferId, Kernel};
+use crate::lower::{Access, BufferId, Kernel};
 
 /// One range of ticks for each axis of a group.
 pub type Ticks = SmallVec<[Range<i64>; 4]>;
@@ -67,6 +67,8 @@ pub struct Sweep {
     pub reach: SmallVec<[Reach; 2]>,
     /// How its stores behave.
     pub mode: StoreMode,
+    /// What it asks the cache to fetch for a later block. These may be out of bounds.
+    pub prefetches: Vec<Access>,
 }
 
 impl Sweep {

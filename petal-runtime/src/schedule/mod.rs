@@ -11,6 +11,7 @@ mod grouping;
 mod memory;
 mod model;
 mod periodic;
+mod prefetch;
 mod ready;
 mod scratch;
 mod settings;
@@ -113,6 +114,7 @@ pub fn schedule(
     let mut groups: Vec<Group> = clusters.into_iter().enumerate().map(tile).collect();
     let batches = batches::pack(settings, &program, &mut groups);
     let slots = memory::plan(settings, &mut program, &mut places, &mut groups, &batches, is_fresh);
+    groups.iter_mut().for_each(|group| prefetch::assign(settings, &program, &places, group));
     let tasks = tasks::connect(&program, &places, slots.len(), &groups, &batches, settings.threads);
     Schedule { program, places, slots, groups, tasks }
 }

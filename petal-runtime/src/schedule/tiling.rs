@@ -200,7 +200,7 @@ impl Tiler<'_> {
     ) {
         self.group.sweeps.extend(kernels.into_iter().map(|kernel| {
             let reach = footprints.iter().map(|footprint| footprint.reach(&kernel, 0)).collect();
-            Sweep { kernel, entry, reach, mode: StoreMode::Cached }
+            Sweep { kernel, entry, reach, mode: StoreMode::Cached, prefetches: Vec::new() }
         }));
     }
 }

@@ -59,10 +59,11 @@ pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Ta
                     ScalarSource::Fixed(stride(schedule, buffer, axis) as u64)
                 }
             };
+            let prefetches = sweep.prefetches.iter().map(operand).collect();
             let indices = kernel.indices.rows().map(index).collect();
             let scalars = kernel.scalars.iter().map(scalar).collect();
             Code::Compiled(codegen::compile(
-                &Nest { body, loops, indices, scalars, mode: sweep.mode },
+                &Nest { body, loops, indices, scalars, prefetches, mode: sweep.mode },
                 target,
             ))
         }

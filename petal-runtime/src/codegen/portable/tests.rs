@@ -74,7 +74,14 @@ fn run(nest: &Nest, arrays: &mut [Vec<u64>]) -> bool {
 fn nest<'a>(body: &'a Arc<Body>, axes: &[Axis], loads: &[Operand], store: &Operand) -> Nest<'a> {
     let loops = Loops { axes: axes.into(), loads: loads.into(), stores: smallvec![store.clone()] };
     let scalars = smallvec![ScalarSource::Table(0)];
-    Nest { body, loops, indices: Vec::new(), scalars, mode: StoreMode::Cached }
+    Nest {
+        body,
+        loops,
+        indices: Vec::new(),
+        scalars,
+        prefetches: Vec::new(),
+        mode: StoreMode::Cached,
+    }
 }
 
 fn axes(dims: &[usize], part: Option<usize>) -> Vec<Axis> {

@@ -77,6 +77,8 @@ pub struct Blueprint {
     pub loads: SmallVec<[Site; 8]>,
     /// One site for each store.
     pub stores: SmallVec<[Site; 2]>,
+    /// One site for each prefetch.
+    pub prefetches: SmallVec<[Site; 2]>,
     /// One site for each index.
     pub indices: SmallVec<[Site; 2]>,
     /// One slot for each scalar.
@@ -95,6 +97,12 @@ impl Blueprint {
         let loads = loads.map(|(load, &size)| sites.operand(load, size)).collect();
         let stores = nest.loops.stores.iter().zip(&uses.store_sizes);
         let stores = stores.map(|(store, &size)| sites.operand(store, size)).collect();
+        // A prefetch has no element, so its stride stands in for that size.
+        let prefetches = nest.prefetches.iter().map(|it| {
+            let stride = order.strides(&it.bytes)[order.vector].unsigned_abs();
+            sites.operand(it, 1 << stride.trailing_zeros().min(3))
+        });
+        let prefetches = prefetches.collect();
         let indices = nest.indices.iter().map(|index| sites.index(index)).collect();
         let grids = sites.into_grids();
         let scalars = nest.scalars.iter().map(|source| match *source {
@@ -111,6 +119,7 @@ impl Blueprint {
             grids,
             loads,
             stores,
+            prefetches,
             indices,
             scalars,
             mode: nest.mode,

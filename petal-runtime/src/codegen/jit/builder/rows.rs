@@ -4,7 +4,7 @@ use super::{Builder, Coordinate, Point, Width, control::Counter, moved_to, sprea
 use crate::{
     array::Prim,
     codegen::jit::{
-        blueprint::Extent,
+        blueprint::{Extent, Stride},
         machine::{Condition, IntOp, Lanes, Select, Value, Write},
     },
     graph::Op,
@@ -103,8 +103,27 @@ impl<S: Select> Builder<'_, S> {
     fn whole_vectors(&mut self, rows: &[Point], counter: Counter, count: usize, write: Write) {
         let span = count * self.plan.lanes;
         self.while_left(counter, span, span, |this, at| {
-            this.tile(&this.vectors_at(rows, at, count), this.whole(), write);
+            let points = this.vectors_at(rows, at, count);
+            this.prefetch(&points);
+            this.tile(&points, this.whole(), write);
         });
+    }
+
+    /// Asks once for each cache line of each prefetch that these points cover.
+    fn prefetch(&mut self, points: &[Point]) {
+        const LINE: usize = 64;
+        let plan = self.plan;
+        for &site in &plan.prefetches {
+            let Stride::Known(stride @ 1..) = plan.stride(site, plan.vector) else { continue };
+            let starts_line =
+                |point: &&Point| (point[plan.vector].offset * stride as usize).is_multiple_of(LINE);
+            for point in points.iter().filter(starts_line) {
+                let address = self.address(site, point, None);
+                for line in (0..plan.lanes * stride as usize).step_by(LINE) {
+                    self.isa.prefetch(address.plus(line as i32));
+                }
+            }
+        }
     }
 
     /// Finishes a row that has at least one vector.

@@ -140,6 +140,8 @@ pub trait Select {
     /// Stores one lane of a block.
     fn store_lane(&mut self, prim: Prim, address: Address, block: Value, lane: usize);
 
+    /// Asks for a cache line to be brought near, but not into L1. It never faults.
+    fn prefetch(&mut self, address: Address);
     /// Orders streaming stores before later ones.
     fn fence(&mut self);
 

@@ -8,7 +8,8 @@ use super::guarded::Guarded;
 use crate::{
     array::Prim,
     codegen::{
-        Base, Bounds, Linear, Loops, Nest, ScalarSource, StoreMode, Tables, Target, compile,
+        Base, Bounds, Linear, Loops, Nest, Operand, ScalarSource, StoreMode, Tables, Target,
+        compile,
     },
     lower::Body,
 };
@@ -54,7 +55,13 @@ impl Case {
     pub fn nest(&self) -> Nest<'_> {
         let (loops, indices, scalars) =
             (self.loops.clone(), self.indices.clone(), self.scalars.clone());
-        Nest { body: &self.body, loops, indices, scalars, mode: self.mode }
+        // A prefetch must be harmless wherever it points.
+        let wild = |store: &Operand| {
+            let bytes = Linear { offset: store.bytes.offset + (1 << 40), ..store.bytes.clone() };
+            Operand { bytes, ..*store }
+        };
+        let prefetches = loops.stores.iter().skip(self.body.steps.len() % 2).map(wild).collect();
+        Nest { body: &self.body, loops, indices, scalars, prefetches, mode: self.mode }
     }
 
     /// Runs on copies of the buffers that each end, or else start, at a guard page.

@@ -145,6 +145,10 @@ impl Select for Selector {
         draft.memory(address).register(block).effect();
     }
 
+    fn prefetch(&mut self, address: Address) {
+        self.draft(X86::Prefetcht1_m8, Bank::Int64).memory(address).effect();
+    }
+
     fn fence(&mut self) {
         self.draft(X86::Sfence, Bank::Int64).effect();
     }
