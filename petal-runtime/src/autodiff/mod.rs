@@ -1,8 +1,8 @@
 //! Differentiation: a graph in, the graph of its derivatives out.
 //!
 //! A derivative is made of ordinary nodes, so it fuses, tiles and can be differentiated again.
-//! [`reverse`] and [`forward`] walk the nodes that [`flow`] finds between the arguments and the
-//! results, and share their rules: [`partials`] for scalars, and [`rule`] for nodes. A complex
+//! `reverse` and `forward` walk the nodes that `flow` finds between the arguments and the
+//! results, and share their rules: `partials` for scalars, and `rule` for nodes. A complex
 //! number counts as the pair of its parts.
 
 mod checkpoint;
