@@ -35,6 +35,7 @@ impl Argument<'_> {
         Ok(Self::Array(Cow::Owned(build::data(data, at)?)))
     }
 
+    #[inline]
     fn into_value(self, at: Location) -> Attempt {
         match self {
             Self::Array(value) => Ok(value.into_owned()),
@@ -69,11 +70,16 @@ pub(super) fn value_of<A: IntoLazy>(array: A, at: Location) -> Attempt {
 }
 
 /// The nodes that a list of arrays stands for.
+#[inline]
 pub(super) fn values_of(
     arrays: impl IntoIterator<Item: IntoLazy>,
     at: Location,
 ) -> Attempt<SmallVec<[Value; 4]>> {
-    arrays.into_iter().map(|array| value_of(array, at)).collect()
+    let mut values = SmallVec::new();
+    for array in arrays {
+        values.push(value_of(array, at)?);
+    }
+    Ok(values)
 }
 
 macro_rules! into_lazy {

@@ -133,7 +133,8 @@ macro_rules! scalar_methods {
             /// Whether the sign bit is clear.
             Float: fn is_sign_positive() -> bool = Function::IsSignPositive;
 
-            /// The element to the power `exponent`, wrapping.
+            /// The element to the power `exponent`, wrapping. A plain number is built into the
+            /// code, as for `powi`.
             Integer: fn pow(exponent: u32) -> T = Function::Pow;
             /// The distance between the elements.
             Integer: fn abs_diff(other: T) -> T::Unsigned = Function::AbsDiff;

@@ -1,28 +1,49 @@
 //! A result while it is written: a type and dimensions in, a finished [`Strided`] out.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::layout::checked_len;
 use super::pool::MAX_BYTES;
 use super::{AllocError, Block, DType, Layout, Strided};
 
+/// The type and dimensions of a [`Fresh`] array, worked out once for any number of them.
+pub struct Mould {
+    dtype: DType,
+    /// The number of elements, unless it overflows.
+    len: Option<usize>,
+    layout: Arc<Layout>,
+}
+
+impl Mould {
+    /// The mould for row-major arrays of `dims`.
+    pub fn new(dtype: DType, dims: &[usize]) -> Self {
+        Self { dtype, len: checked_len(dims), layout: Arc::new(Layout::row_major(dims)) }
+    }
+
+    /// Makes room for one array.
+    #[inline]
+    pub fn fresh(&self) -> Result<Fresh, AllocError> {
+        let too_many = || AllocError::TooManyElements { dims: self.layout.dims.to_vec() };
+        let buffer = Buffer::new(self.dtype, self.len.ok_or_else(too_many)?)?;
+        Ok(Fresh { buffer, layout: self.layout.clone() })
+    }
+}
+
 /// An uninitialised row-major array in a pooled block.
 ///
 /// If its elements need dropping, writers [mark](Fresh::mark_written) them, so that each is dropped
 /// exactly once even when a panic leaves the array half written.
 pub struct Fresh {
-    buffer: Buffer,
-    layout: Layout,
+    buffer: Arc<Buffer>,
+    layout: Arc<Layout>,
 }
 
 impl Fresh {
     /// Makes room for an array of `dims`.
     pub fn new(dtype: DType, dims: impl AsRef<[usize]>) -> Result<Self, AllocError> {
-        let dims = dims.as_ref();
-        let len =
-            checked_len(dims).ok_or_else(|| AllocError::TooManyElements { dims: dims.to_vec() })?;
-        Ok(Self { buffer: Buffer::new(dtype, len)?, layout: Layout::row_major(dims) })
+        Mould::new(dtype, dims.as_ref()).fresh()
     }
 
     /// The type of the elements.
@@ -36,6 +57,7 @@ impl Fresh {
     }
 
     /// The first element. Several threads may write disjoint elements through this pointer.
+    #[inline]
     pub fn as_mut_ptr(&self) -> *mut u8 {
         self.buffer.first()
     }
@@ -67,6 +89,7 @@ impl Fresh {
     ///
     /// Nothing writes through [`Fresh::as_mut_ptr`] any more, and every element holds a valid
     /// value. Elements may be left out only if nothing will read them or make a view of them.
+    #[inline]
     pub unsafe fn finish(self) -> Strided {
         // SAFETY: the buffer has the layout's length, and the caller vouches for its elements.
         unsafe { Strided::pooled(self.buffer, self.layout) }
@@ -100,14 +123,14 @@ enum Marks {
 const WORD_BITS: usize = u64::BITS as usize;
 
 impl Buffer {
-    fn new(dtype: DType, len: usize) -> Result<Self, AllocError> {
+    fn new(dtype: DType, len: usize) -> Result<Arc<Self>, AllocError> {
         let bytes = len as u128 * dtype.size() as u128;
         if bytes > MAX_BYTES as u128 {
             return Err(AllocError::TooManyBytes { bytes });
         }
         let block = Block::new(bytes as usize + dtype.align().saturating_sub(Block::ALIGN))?;
         let padding = block.as_ptr().addr().wrapping_neg() & (dtype.align() - 1);
-        Ok(Self { block, padding, dtype, len, marks: Marks::new(dtype, len)? })
+        Ok(Arc::new(Self { block, padding, dtype, len, marks: Marks::new(dtype, len)? }))
     }
 
     pub(super) fn first(&self) -> *mut u8 {

@@ -4,6 +4,7 @@ use ndarray::{ArrayRef, Dimension};
 use smallvec::SmallVec;
 
 use super::Dims;
+use crate::index::copied;
 
 /// For each axis, the signed distance between neighbouring elements, counted in elements.
 pub type Strides = SmallVec<[isize; 4]>;
@@ -21,14 +22,8 @@ pub struct Layout {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
-        Self { dims: copied(&self.dims), strides: copied(&self.strides) }
+        Self { dims: copied(&self.dims, 0), strides: copied(&self.strides, 0) }
     }
-}
-
-#[inline]
-fn copied<T: Copy + Default>(list: &[T]) -> SmallVec<[T; 4]> {
-    let padded = std::array::from_fn(|place| list.get(place).copied().unwrap_or_default());
-    if list.len() <= 4 { SmallVec::from_buf_and_len(padded, list.len()) } else { list.into() }
 }
 
 impl Layout {
@@ -59,16 +54,19 @@ impl Layout {
     }
 
     /// The number of elements, or `usize::MAX` if there are more.
+    #[inline]
     pub fn len(&self) -> usize {
         self.dims.iter().fold(1, |len, &dim| len.saturating_mul(dim))
     }
 
     /// Whether there are no elements.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.dims.contains(&0)
     }
 
     /// Whether the elements lie as in [`Layout::row_major`]. Strides never stepped along are free.
+    #[inline]
     pub fn is_row_major(&self) -> bool {
         let mut step = 1isize;
         self.is_empty()

@@ -37,7 +37,7 @@ mod typed;
 
 pub use dtype::{DType, Prim};
 pub use element::{Element, TypeOf};
-pub use fresh::Fresh;
+pub use fresh::{Fresh, Mould};
 pub use layout::{Layout, Strides};
 pub use opaque::OpaqueType;
 pub use pool::{AllocError, Block};

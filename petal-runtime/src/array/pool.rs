@@ -94,6 +94,7 @@ impl Block {
     pub const ALIGN: usize = ALIGN;
 
     /// Takes `bytes` bytes from the pool, or else from the system.
+    #[inline]
     pub fn new(bytes: usize) -> Result<Self, AllocError> {
         if bytes > MAX_BYTES {
             return Err(AllocError::TooManyBytes { bytes: bytes as u128 });

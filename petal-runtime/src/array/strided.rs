@@ -19,7 +19,8 @@ pub struct Strided {
     owner: Owner,
     origin: *const u8,
     dtype: DType,
-    layout: Layout,
+    /// Shared, which keeps this type small: a tiny compute spends its time moving it about.
+    layout: Arc<Layout>,
 }
 
 /// What keeps the elements alive (invariant 5).
@@ -45,7 +46,7 @@ impl Strided {
 
     /// Takes over an ndarray array of any layout, without moving its elements.
     pub fn from_ndarray<T: Element, D: Dimension>(array: ndarray::Array<T, D>) -> Self {
-        let layout = Layout::of(&array);
+        let layout = Arc::new(Layout::of(&array));
         let (vec, offset) = array.into_raw_vec_and_offset();
         let origin = vec.as_ptr().wrapping_add(offset.unwrap_or(0)).cast();
         Self { owner: Owner::Value(Arc::new(vec)), origin, dtype: DType::of::<T>(), layout }
@@ -58,7 +59,7 @@ impl Strided {
     /// Invariants 3 to 5 of [the module](super) hold while the result, or any array made from it,
     /// is in use.
     pub unsafe fn borrowed(origin: *const u8, dtype: DType, layout: Layout) -> Self {
-        Self { owner: Owner::Caller, origin, dtype, layout }
+        Self { owner: Owner::Caller, origin, dtype, layout: Arc::new(layout) }
     }
 
     /// Makes a [borrowed](Strided::borrowed) array describe other elements in the same layout.
@@ -75,22 +76,26 @@ impl Strided {
     /// # Safety
     ///
     /// `layout` is row-major and covers `buffer`, whose elements are initialised.
-    pub(super) unsafe fn pooled(buffer: Buffer, layout: Layout) -> Self {
+    #[inline]
+    pub(super) unsafe fn pooled(buffer: Arc<Buffer>, layout: Arc<Layout>) -> Self {
         let (origin, dtype) = (buffer.first().cast_const(), buffer.dtype);
-        Self { owner: Owner::Pool(Arc::new(buffer)), origin, dtype, layout }
+        Self { owner: Owner::Pool(buffer), origin, dtype, layout }
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// The size and the stride of each axis.
+    #[inline]
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
     /// The element at position 0 of every axis. Others lie before it where strides are negative.
+    #[inline]
     pub fn as_ptr(&self) -> *const u8 {
         self.origin
     }
@@ -119,15 +124,15 @@ impl Strided {
     #[track_caller]
     pub fn reverse(&self, axis: usize) -> Self {
         let mut reversed = self.starting_at(axis, self.dim(axis).saturating_sub(1));
-        reversed.layout.strides[axis] = self.layout.strides[axis].wrapping_neg();
+        reversed.layout_mut().strides[axis] = self.layout.strides[axis].wrapping_neg();
         reversed
     }
 
     /// The same elements with the axes in the opposite order.
     pub fn transpose(&self) -> Self {
         let mut transposed = self.clone();
-        transposed.layout.dims.reverse();
-        transposed.layout.strides.reverse();
+        transposed.layout_mut().dims.reverse();
+        transposed.layout_mut().strides.reverse();
         transposed
     }
 
@@ -139,8 +144,8 @@ impl Strided {
     #[track_caller]
     pub fn index_axis(&self, axis: usize, position: usize) -> Self {
         let mut slice = self.narrow(axis, position, 1, 1);
-        slice.layout.dims.remove(axis);
-        slice.layout.strides.remove(axis);
+        slice.layout_mut().dims.remove(axis);
+        slice.layout_mut().strides.remove(axis);
         slice
     }
 
@@ -157,9 +162,10 @@ impl Strided {
             "cannot take {count} positions from {start} in steps of {step}: axis {axis} has {dim}"
         );
         let mut narrowed = self.starting_at(axis, if count == 0 { 0 } else { start });
-        narrowed.layout.dims[axis] = count;
+        narrowed.layout_mut().dims[axis] = count;
         if count > 1 {
-            narrowed.layout.strides[axis] = self.layout.strides[axis].wrapping_mul(step as isize);
+            narrowed.layout_mut().strides[axis] =
+                self.layout.strides[axis].wrapping_mul(step as isize);
         }
         narrowed
     }
@@ -182,7 +188,12 @@ impl Strided {
     pub(super) unsafe fn unbounded_view<'a, T: Element>(&self) -> ArrayViewD<'a, T> {
         let wanted = DType::of::<T>();
         assert!(self.dtype == wanted, "cannot view an array of {} as {wanted}", self.dtype);
-        let Layout { dims, strides } = &self.layout;
+        let Layout { dims, strides } = self.layout();
+        if dims.is_empty() {
+            let shape = IxDyn::zeros(0).strides(IxDyn::zeros(0));
+            // SAFETY: as below, for the one element.
+            return unsafe { ArrayViewD::from_shape_ptr(shape, self.origin.cast()) };
+        }
         // ndarray takes no negative strides here, so start at the lowest address and then invert.
         // An empty view keeps strides of 0, since its pointer may not be moved.
         let axes = if self.layout.is_empty() { 0..0 } else { 0..dims.len() };
@@ -219,6 +230,10 @@ impl Strided {
         copy(self)
     }
 
+    fn layout_mut(&mut self) -> &mut Layout {
+        Arc::make_mut(&mut self.layout)
+    }
+
     #[track_caller]
     fn dim(&self, axis: usize) -> usize {
         let dims = &self.layout.dims;
@@ -251,7 +266,7 @@ impl<T: Element, D: Dimension> From<ndarray::Array<T, D>> for Strided {
 
 impl fmt::Debug for Strided {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Layout { dims, strides } = &self.layout;
+        let Layout { dims, strides } = self.layout();
         write!(f, "Strided({}, dims {dims:?}, strides {strides:?})", self.dtype)
     }
 }

@@ -3,20 +3,23 @@
 use std::{
     cell::RefCell,
     convert::Infallible,
-    hash::Hasher,
+    hash::{BuildHasher, Hasher},
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::FixedState};
 use smallvec::SmallVec;
 
 use super::{ArrayType, Value};
-use crate::{array::DType, index::Shape};
+use crate::{
+    array::DType,
+    index::{Range, Shape},
+};
 
 /// Words that determine a result in full.
 #[derive(Clone, Debug, Default)]
 pub struct MemoKey {
-    words: SmallVec<[u64; 32]>,
+    words: SmallVec<[u64; 64]>,
     /// Of the words so far.
     hash: u64,
 }
@@ -30,6 +33,17 @@ impl MemoKey {
         self.hash = product as u64 ^ (product >> 64) as u64;
         self.words.push(word);
         self
+    }
+
+    /// Appends two lists of words and their lengths, hashing many words at a time. Since the
+    /// lengths come last, only a fixed number of words may follow.
+    #[inline]
+    pub fn lists(&mut self, first: &[u64], second: impl Iterator<Item = u64>) -> &mut Self {
+        let start = self.words.len();
+        self.words.extend_from_slice(first);
+        self.words.extend(second);
+        self.hash = FixedState::with_seed(self.hash).hash_one(&self.words[start..]);
+        self.word(first.len() as u64 | ((self.words.len() - start) as u64) << 32)
     }
 
     /// Appends the name of an operation, by its address.
@@ -60,11 +74,13 @@ impl MemoKey {
     /// Appends a shape, rank first, so that lists of shapes cannot run together.
     #[inline]
     pub fn shape(&mut self, shape: &Shape) -> &mut Self {
-        self.word(shape.rank() as u64);
-        for range in shape.ranges() {
-            self.word(range.first() as u64).word(range.stride() as u64).word(range.len() as u64);
-        }
-        self
+        shape.ranges().iter().fold(self.word(shape.rank() as u64), Self::range)
+    }
+
+    /// Appends a range, length first.
+    #[inline]
+    pub fn range(&mut self, range: &Range) -> &mut Self {
+        self.word(range.len() as u64).word(range.first() as u64).word(range.stride() as u64)
     }
 
     /// Appends whatever a value's `Hash` writes, which must tell unequal values apart, as derived
@@ -113,6 +129,12 @@ impl Hasher for MemoKey {
     }
 }
 
+/// Most keys are too short to be worth a call of `memcmp`.
+#[inline]
+fn same(left: &[u64], right: &[u64]) -> bool {
+    if left.len() > 8 { left == right } else { left.iter().eq(right) }
+}
+
 /// A bounded table from keys to results. Keep one in a `thread_local!` for each operation.
 #[derive(Debug)]
 pub struct Memo<V>(RefCell<HashMap<u64, Known<V>>>);
@@ -135,7 +157,7 @@ impl<V: Clone> Memo<V> {
     #[inline]
     pub fn get<E>(&self, key: &MemoKey, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
         if let Some(Known(words, known)) = self.0.borrow().get(&key.hash)
-            && words.iter().eq(&key.words)
+            && same(words, &key.words)
         {
             return Ok(known.clone());
         }

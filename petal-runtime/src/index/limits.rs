@@ -14,13 +14,15 @@ pub const MAX_PIECES: usize = 1 << 20;
 /// Narrows `value` to an index, if it is within the limit.
 #[inline]
 pub(crate) fn checked_index(value: i128) -> Result<i64, ShapeError> {
-    if value.unsigned_abs() <= MAX_INDEX as u128 {
-        Ok(value as i64)
-    } else {
-        Err(ShapeError::IndexOverflow { value: value.to_string() })
-    }
+    if value.unsigned_abs() <= MAX_INDEX as u128 { Ok(value as i64) } else { Err(overflow(value)) }
 }
 
+#[cold]
+fn overflow(value: i128) -> ShapeError {
+    ShapeError::IndexOverflow { value: value.to_string() }
+}
+
+#[inline]
 pub(super) fn check_rank(rank: usize) -> Result<(), ShapeError> {
     if rank <= MAX_RANK { Ok(()) } else { Err(ShapeError::RankLimit { rank }) }
 }

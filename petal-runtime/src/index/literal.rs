@@ -2,11 +2,11 @@
 //!
 //! Nothing here returns an error. The first one travels along, and ends up in a failed value.
 
-use num_traits::One;
+use num_traits::{One, Zero};
 
 use super::limits::checked_index;
 use super::rational::{fraction, mul, mul_add};
-use super::{Output, Range, Rational, Shape, ShapeError, Transformation};
+use super::{MAX_RANK, Output, Range, Rational, Shape, ShapeError, Transformation};
 
 /// An integer of any type, or a reference to one.
 #[diagnostic::on_unimplemented(
@@ -96,11 +96,18 @@ impl ShapeLiteral {
     /// Appends `~ start end step`.
     #[inline]
     pub fn range(&mut self, start: i128, end: i128, step: i128) -> &mut Self {
-        match Range::from_wide_bounds(start, end, step) {
-            Ok(range) => self.ranges.push(range),
-            Err(error) => self.fail(error),
-        }
+        let range = Range::from_small_bounds(start, end, step)
+            .unwrap_or_else(|| self.wide_range(start, end, step));
+        self.ranges.push(range);
         self
+    }
+
+    #[cold]
+    fn wide_range(&mut self, start: i128, end: i128, step: i128) -> Range {
+        Range::from_wide_bounds(start, end, step).unwrap_or_else(|error| {
+            self.fail(error);
+            Range::EMPTY
+        })
     }
 
     /// Appends `~* axes`.
@@ -149,60 +156,135 @@ impl<T: Integer> Constraint for Option<T> {
 }
 
 /// Widens a constraint of any type.
+#[inline]
 pub fn constraint<C: Constraint>(constraint: C) -> Option<i128> {
     constraint.value()
 }
 
 /// Part of an output of a `transform!`. The macro has proved that it reads at most one input.
 #[derive(Debug)]
-pub struct Term(Result<Output, ShapeError>);
+pub struct Term(Coefficients);
+
+/// Nearly all terms are whole, and their arithmetic is then a few instructions, or none at all for
+/// literals. Fractions, large numbers and errors are dealt with out of line.
+#[derive(Debug)]
+enum Coefficients {
+    Whole { source: Option<usize>, scaling: i32, offset: i32 },
+    General(Box<Result<Output, ShapeError>>),
+}
 
 impl Term {
     /// The input `axis`.
+    #[inline]
     pub fn input(axis: usize) -> Term {
-        Term(Ok(Output::input(axis)))
+        Term(Coefficients::Whole { source: Some(axis), scaling: 1, offset: 0 })
     }
 
     /// An integer.
+    #[inline]
     pub fn constant(value: i128) -> Term {
-        Term(fraction(value, 1).map(Output::constant))
+        Self::whole(None, 0, value)
+            .unwrap_or_else(|| Self::general(|| fraction(value, 1).map(Output::constant)))
     }
 
     /// `self + other`.
+    #[inline]
     pub fn plus(self, other: Term) -> Term {
-        let sum = |a, b| mul_add(Rational::one(), a, b);
-        Term(self.0.and_then(|a| {
-            let b = other.0?;
-            let (scaling, offset) = (sum(a.scaling, b.scaling)?, sum(a.offset, b.offset)?);
-            Ok(Output { source: a.source.or(b.source), scaling, offset })
-        }))
+        let whole = self.parts().zip(other.parts());
+        let whole = whole.and_then(|(a, b)| Self::whole(a.0.or(b.0), a.1 + b.1, a.2 + b.2));
+        whole.unwrap_or_else(|| {
+            Self::general(|| {
+                let sum = |a, b| mul_add(Rational::one(), a, b);
+                let (a, b) = (self.output()?, other.output()?);
+                let (scaling, offset) = (sum(a.scaling, b.scaling)?, sum(a.offset, b.offset)?);
+                Ok(Output { source: a.source.or(b.source), scaling, offset })
+            })
+        })
     }
 
     /// `self * factor`.
+    #[inline]
     pub fn times(self, factor: i128) -> Term {
-        self.scaled(fraction(factor, 1))
+        let whole = self.parts().and_then(|(source, scaling, offset)| {
+            let factor = i128::from(i32::try_from(factor).ok()?);
+            Self::whole(source, scaling * factor, offset * factor)
+        });
+        whole.unwrap_or_else(|| Self::general(|| self.scaled(fraction(factor, 1))))
     }
 
     /// `self / divisor`, exactly.
     pub fn over(self, divisor: i128) -> Term {
-        self.scaled(fraction(divisor, 1).and_then(|_| fraction(1, divisor)))
+        Self::general(|| self.scaled(fraction(divisor, 1).and_then(|_| fraction(1, divisor))))
     }
 
-    fn scaled(self, factor: Result<Rational, ShapeError>) -> Term {
-        Term(self.0.and_then(|term| {
-            let factor = factor?;
-            let (scaling, offset) = (mul(term.scaling, factor)?, mul(term.offset, factor)?);
-            Ok(Output { scaling, offset, ..term })
-        }))
+    #[inline]
+    fn whole(source: Option<usize>, scaling: i128, offset: i128) -> Option<Term> {
+        let (scaling, offset) = (scaling.try_into().ok()?, offset.try_into().ok()?);
+        Some(Term(Coefficients::Whole { source, scaling, offset }))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn general(output: impl FnOnce() -> Result<Output, ShapeError>) -> Term {
+        Term(Coefficients::General(Box::new(output())))
+    }
+
+    /// The source, scaling and offset of a whole term.
+    #[inline]
+    fn parts(&self) -> Option<(Option<usize>, i128, i128)> {
+        let Coefficients::Whole { source, scaling, offset } = self.0 else { return None };
+        Some((source, scaling.into(), offset.into()))
+    }
+
+    #[inline]
+    fn whole_output(&self) -> Option<Output> {
+        let ratio = |number: i128| Rational::from_integer(number as i64);
+        let (source, scaling, offset) = self.parts()?;
+        Some(Output { source, scaling: ratio(scaling), offset: ratio(offset) })
+    }
+
+    fn output(self) -> Result<Output, ShapeError> {
+        match self.0 {
+            Coefficients::General(output) => *output,
+            Coefficients::Whole { .. } => Ok(self.whole_output().expect("the term is whole")),
+        }
+    }
+
+    fn scaled(self, factor: Result<Rational, ShapeError>) -> Result<Output, ShapeError> {
+        let (term, factor) = (self.output()?, factor?);
+        Ok(Output {
+            scaling: mul(term.scaling, factor)?,
+            offset: mul(term.offset, factor)?,
+            ..term
+        })
     }
 }
 
 /// The value of a `transform!`, which is failed if any part was bad.
+#[inline]
 pub fn transformation<const N: usize, const M: usize>(
     inputs: [Option<i128>; N],
-    outputs: [Term; M],
+    terms: [Term; M],
+) -> Transformation {
+    let mut outputs = [Output::constant(0); M];
+    let mut unread = [true; N];
+    let mut is_normal = N.max(M) <= MAX_RANK && inputs.iter().all(Option::is_none);
+    for (output, term) in outputs.iter_mut().zip(&terms) {
+        *output = term.whole_output().unwrap_or(*output);
+        is_normal &= term.parts().is_some()
+            && output.source.is_none_or(|axis| {
+                !output.scaling.is_zero() && unread.get_mut(axis).is_some_and(std::mem::take)
+            });
+    }
+    if is_normal { Transformation::unconstrained(N, &outputs) } else { normalised(inputs, terms) }
+}
+
+#[inline(never)]
+fn normalised<const N: usize, const M: usize>(
+    inputs: [Option<i128>; N],
+    terms: [Term; M],
 ) -> Transformation {
     let constraints = inputs.map(|constraint| constraint.map(checked_index).transpose());
-    Transformation::try_new(constraints, outputs.map(|term| term.0))
+    Transformation::try_new(constraints, terms.map(Term::output))
         .unwrap_or_else(Transformation::failed)
 }

@@ -4,6 +4,7 @@ mod affine;
 mod builder;
 mod error;
 mod limits;
+mod lists;
 #[doc(hidden)]
 pub mod literal;
 mod range;
@@ -16,6 +17,7 @@ pub use affine::Affine;
 pub use builder::TransformationBuilder;
 pub use error::ShapeError;
 pub use limits::{MAX_INDEX, MAX_PIECES, MAX_RANK};
+pub(crate) use lists::copied;
 pub use range::{Members, Range};
 pub use rational::Rational;
 pub use sets::InputMask;

@@ -66,6 +66,16 @@ impl Range {
         Ok(Self::normal(start.min(other_end), step.wrapping_abs(), len))
     }
 
+    /// [`Range::new`] for the usual case, in which nothing can overflow: it ascends, and every
+    /// number fits 32 bits.
+    #[inline]
+    pub(super) fn from_small_bounds(start: i128, end: i128, step: i128) -> Option<Range> {
+        let (start, end) = (i32::try_from(start).ok()?, i32::try_from(end).ok()?);
+        let step = u32::try_from(step).ok().filter(|&step| step > 0 && start < end)?;
+        let len = (end.abs_diff(start) - 1) / step + 1;
+        Some(Self::normal(start.into(), step.into(), len as usize))
+    }
+
     /// [`Range::new`] for arguments of any integer type.
     #[inline]
     pub(crate) fn from_wide_bounds(

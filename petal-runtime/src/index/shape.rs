@@ -10,7 +10,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::limits::check_rank;
-use super::{Range, ShapeError};
+use super::{Range, ShapeError, copied};
 
 /// The number of indices along each axis.
 pub type Dims = SmallVec<[usize; 4]>;
@@ -25,10 +25,17 @@ pub type Point = SmallVec<[i64; 4]>;
 ///
 /// A shape made from bad arguments, such as a step of 0, is *failed*: it has no indices,
 /// [`Shape::check`] returns the error, and any array made with it fails with that error.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Shape {
     ranges: SmallVec<[Range; 4]>,
     failure: Option<Arc<ShapeError>>,
+}
+
+impl Clone for Shape {
+    #[inline]
+    fn clone(&self) -> Shape {
+        Shape { ranges: copied(&self.ranges, Range::EMPTY), failure: self.failure.clone() }
+    }
 }
 
 impl Shape {
@@ -44,6 +51,15 @@ impl Shape {
         ranges.collect::<Result<Shape, _>>().unwrap_or_else(Shape::failed)
     }
 
+    #[inline]
+    fn of(ranges: SmallVec<[Range; 4]>) -> Shape {
+        match check_rank(ranges.len()) {
+            Ok(()) => Shape { ranges, failure: None },
+            Err(error) => Shape::failed(error),
+        }
+    }
+
+    #[cold]
     pub(crate) fn failed(error: ShapeError) -> Shape {
         Shape { ranges: smallvec![Range::EMPTY], failure: Some(Arc::new(error)) }
     }
@@ -76,7 +92,13 @@ impl Shape {
     /// The length of each range.
     #[inline]
     pub fn dimensions(&self) -> Dims {
-        self.ranges.iter().map(Range::len).collect()
+        match self.ranges() {
+            ranges if ranges.len() > 4 => ranges.iter().map(Range::len).collect(),
+            ranges => {
+                let padded = std::array::from_fn(|axis| ranges.get(axis).map_or(0, Range::len));
+                Dims::from_buf_and_len(padded, ranges.len())
+            }
+        }
     }
 
     /// The number of indices. Fails if it does not fit a `usize`.
@@ -194,18 +216,14 @@ impl Shape {
 impl FromIterator<Range> for Shape {
     #[inline]
     fn from_iter<I: IntoIterator<Item = Range>>(ranges: I) -> Shape {
-        let shape = Shape { ranges: ranges.into_iter().collect(), failure: None };
-        match check_rank(shape.rank()) {
-            Ok(()) => shape,
-            Err(error) => Shape::failed(error),
-        }
+        Shape::of(ranges.into_iter().collect())
     }
 }
 
 impl From<&[Range]> for Shape {
     #[inline]
     fn from(ranges: &[Range]) -> Shape {
-        ranges.iter().copied().collect()
+        Shape::of(copied(ranges, Range::EMPTY))
     }
 }
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::limits::{check_rank, checked_index};
 use super::range::Item;
 use super::rational::{mul, mul_add, reduced};
-use super::{Point, Range, Rational, Shape, ShapeError};
+use super::{MAX_RANK, Point, Range, Rational, Shape, ShapeError, copied};
 
 /// One output of a [`Transformation`]: `scaling * input + offset`, or a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +27,7 @@ pub struct Output {
 
 impl Output {
     /// The output that is always `value`.
+    #[inline]
     pub fn constant(value: impl Into<Rational>) -> Output {
         Output { source: None, scaling: Rational::zero(), offset: value.into() }
     }
@@ -87,6 +88,13 @@ impl Transformation {
         Ok(Transformation { constraints, outputs, failure: None })
     }
 
+    /// The transformation of `rank` free inputs, whose outputs are in normal form already.
+    #[inline]
+    pub(super) fn unconstrained(rank: usize, outputs: &[Output]) -> Transformation {
+        let constraints = copied(&[None; MAX_RANK][..rank], None);
+        Transformation { constraints, outputs: copied(outputs, Output::constant(0)), failure: None }
+    }
+
     pub(crate) fn failed(error: ShapeError) -> Transformation {
         Transformation { failure: Some(Arc::new(error)), ..Transformation::default() }
     }
@@ -130,21 +138,25 @@ impl Transformation {
     }
 
     /// The number of inputs.
+    #[inline]
     pub fn input_rank(&self) -> usize {
         self.constraints.len()
     }
 
     /// The number of outputs.
+    #[inline]
     pub fn output_rank(&self) -> usize {
         self.outputs.len()
     }
 
     /// For each input, the one value that it may take, or `None` if it is free.
+    #[inline]
     pub fn input_mask(&self) -> &[Option<i64>] {
         &self.constraints
     }
 
     /// The outputs, in normal form.
+    #[inline]
     pub fn outputs(&self) -> &[Output] {
         &self.outputs
     }

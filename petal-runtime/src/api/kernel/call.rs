@@ -90,7 +90,7 @@ impl<'k> Call<'k> {
 
     fn element(&self, name: &'static str, root: Root) -> Id {
         let tape = self.tracer.tape.borrow();
-        let Entry::Whole(input) = *tape.entry(root.id) else { return root.id };
+        let Entry::Whole(input) = tape.entry(root.id) else { return root.id };
         let array = tape.inputs[input].value.clone();
         let ranges = self.set.iter().map(|index| tape.indices[index].stated);
         let is_fitting = ranges.eq(array.shape().ranges().iter().copied().map(Some));

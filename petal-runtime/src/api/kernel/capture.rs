@@ -9,7 +9,7 @@ use num_complex::Complex;
 
 use super::{
     Traced, Tracer,
-    plan::Evidence,
+    plan::{Evidence, Made},
     tape::{Id, IndexSet, Mode, Root, Subscript},
     traced::Values,
 };
@@ -262,7 +262,9 @@ impl Tracer {
 
     /// A value as an array over `indices`, while the rest of the kernel is still being traced.
     pub(super) fn array_of(&self, root: Root, indices: IndexSet) -> Attempt {
-        Ok(self.build(&[root], indices, Evidence::Needed)?.swap_remove(0))
+        let mut arrays = Made::new();
+        self.build(&[root], indices, Evidence::Needed, &mut arrays)?;
+        Ok(arrays.swap_remove(0))
     }
 
     /// Prepares `value.re` or `value.im`.

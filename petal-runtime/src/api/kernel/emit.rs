@@ -101,10 +101,10 @@ impl<'a> Emitter<'a> {
 
     /// Emits what `roots` need. An affine subscript is in its read's map, so it needs no code.
     fn results(&mut self, entries: &[Id], roots: &[Root]) -> Vec<Reg> {
-        let mut is_used = vec![false; self.tape.entries.len()];
+        let mut is_used = vec![false; self.tape.ids().len()];
         roots.iter().for_each(|root| is_used[root.id as usize] = true);
         for &id in entries.iter().rev() {
-            match *self.tape.entry(id) {
+            match self.tape.entry(id) {
                 _ if !is_used[id as usize] => {}
                 Entry::Apply(_, ref operands) => {
                     operands.iter().for_each(|&operand| is_used[operand as usize] = true);
@@ -130,7 +130,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn entry(&mut self, id: Id) -> Parts {
-        match *self.tape.entry(id) {
+        match self.tape.entry(id) {
             Entry::Scalar { slot, dtype } => Parts::push(&mut self.expr, dtype, |part| {
                 self.scalars.push(slot + u32::from(part));
                 Instr::Scalar(self.scalars.len() as u32 - 1)
@@ -140,7 +140,13 @@ impl<'a> Emitter<'a> {
                 self.expr.push(Prim::I64, Instr::Index(self.domain.axis(index))).into()
             }
             Entry::Apply(operation, ref operands) => {
-                let operands: Vec<Parts> = operands.iter().map(|id| self.values[id]).collect();
+                let operand = |(place, &id)| match self.tape.entry(id) {
+                    Entry::Constant(value) if operation.fixes(place) => {
+                        self.expr.push(Prim::U32, Instr::Const(value.cast_unsigned())).into()
+                    }
+                    _ => self.values[&id],
+                };
+                let operands: Vec<Parts> = operands.iter().enumerate().map(operand).collect();
                 operation.emit(&mut self.expr, &operands)
             }
             Entry::Whole(input) => {

@@ -75,7 +75,7 @@ impl<'a> Demands<'a> {
         let mut demands = Self::default();
         let mut bounded = Vec::new();
         for &id in entries {
-            let Entry::Read { input, first } = *tape.entry(id) else { continue };
+            let Entry::Read { input, first } = tape.entry(id) else { continue };
             let ranges = tape.inputs[input].value.shape().ranges();
             for (number, subscript) in tape.subscripts(input, first).iter().enumerate() {
                 let axis = Axis {
@@ -87,7 +87,7 @@ impl<'a> Demands<'a> {
                 let form =
                     forms[subscript.value as usize].as_ref().filter(|form| form.divisor == 1);
                 match (tape.entry(subscript.value), form, subscript.mode) {
-                    (&Entry::Index(index), ..) => demands.alone.push((index, axis)),
+                    (Entry::Index(index), ..) => demands.alone.push((index, axis)),
                     (_, Some(form), Mode::Bounded(_)) => bounded.push((form, axis)),
                     (_, Some(form), _) => demands.moved.push((form, axis)),
                     (_, None, _) => {}

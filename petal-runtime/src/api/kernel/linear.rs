@@ -20,9 +20,9 @@ pub(super) struct Linear {
 
 /// The form of each entry that has one.
 pub(super) fn analyse(tape: &Tape) -> Vec<Option<Linear>> {
-    let mut forms: Vec<Option<Linear>> = Vec::with_capacity(tape.entries.len());
-    for entry in &tape.entries {
-        let form = match *entry {
+    let mut forms: Vec<Option<Linear>> = Vec::with_capacity(tape.ids().len());
+    for entry in tape.entries() {
+        let form = match entry {
             Entry::Constant(offset) => Some(Linear { offset, terms: smallvec![], divisor: 1 }),
             Entry::Index(index) => {
                 Some(Linear { offset: 0, terms: smallvec![(index, 1)], divisor: 1 })

@@ -4,7 +4,7 @@
 //! and a reduce node. A bounded or divided read goes through a padding, which an array's reads
 //! share where they can.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -19,12 +19,12 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    graph::{Form, Memo, MemoKey, Node, Recipe, Value, build},
+    graph::{Form, Memo, MemoKey, Value, build},
     index::{Shape, ShapeError},
 };
 
 /// Which reads give the indices their ranges.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub(super) enum Evidence {
     /// All on the tape, which holds the whole kernel.
     Everything,
@@ -41,11 +41,15 @@ pub(super) enum Step {
 /// All that follows from the structure of a tape and the shapes of its inputs.
 struct Plan {
     steps: Vec<Step>,
-    results: Vec<usize>,
+    /// The arrays to return, unless they are just those that the steps make.
+    results: Option<Vec<usize>>,
 }
 
+/// The arrays that a plan makes.
+pub(super) type Made = SmallVec<[Value; 4]>;
+
 thread_local! {
-    static PLANS: Memo<Arc<Plan>> = Memo::default();
+    static PLANS: Memo<Rc<Plan>> = Memo::default();
     static RANGES: Memo<Ranges> = Memo::default();
 }
 
@@ -57,22 +61,25 @@ pub(super) fn ranges(tape: &Tape) -> Result<Ranges> {
     RANGES.with(|known| known.get(&key, make))
 }
 
-/// An array for each root, over `indices`, or over the broadcast inputs if there are none.
+/// Fills the empty `arrays` with one for each root, over `indices`, or over the broadcast inputs if
+/// there are none.
 pub(super) fn build(
     tape: &Tape,
     roots: &[Root],
     indices: IndexSet,
     evidence: Evidence,
-) -> Result<SmallVec<[Value; 2]>> {
+    arrays: &mut Made,
+) -> Result<()> {
     let mut key = MemoKey::default();
-    tape.write_key(key.value((roots, indices, evidence)));
-    let make = || Planner::plan(tape, roots, indices, evidence).map(Arc::new);
-    PLANS.with(|known| known.get(&key, make))?.run(tape)
+    key.word((roots.len() as u64) << 1 | evidence as u64).value(indices);
+    roots.iter().for_each(|root| _ = key.word(root.id.into()).scalar(root.dtype));
+    tape.write_key(&mut key);
+    let make = || Planner::plan(tape, roots, indices, evidence).map(Rc::new).map_err(Box::new);
+    PLANS.with(|known| known.get(&key, make)).map_err(|error| *error)?.run(tape, arrays)
 }
 
 impl Plan {
-    fn run(&self, tape: &Tape) -> Result<SmallVec<[Value; 2]>> {
-        let mut made: SmallVec<[Value; 4]> = SmallVec::new();
+    fn run(&self, tape: &Tape, made: &mut Made) -> Result<()> {
         let value = |made: &[Value], number: usize| match tape.inputs.get(number) {
             Some(input) => input.value.clone(),
             None => made[number - tape.inputs.len()].clone(),
@@ -80,20 +87,28 @@ impl Plan {
         for step in &self.steps {
             match *step {
                 Step::Node { ref form, ref inputs, ref scalars } => {
-                    let mut recipe =
-                        Recipe::reading(inputs.iter().map(|&input| value(&made, input)));
-                    recipe.scalars.extend(scalars.iter().map(|&slot| tape.scalars[slot as usize]));
-                    made.extend(Node::new(form.clone(), recipe, tape.at).outputs());
+                    let first = Value::assemble(form.clone(), tape.at, |recipe| {
+                        inputs.iter().for_each(|&input| recipe.inputs.push(value(made, input)));
+                        let bits = scalars.iter().map(|&slot| tape.scalars[slot as usize]);
+                        bits.for_each(|bits| recipe.scalars.push(bits));
+                    });
+                    match form.outputs() {
+                        [_] => made.push(first),
+                        _ => made.extend(first.node.outputs()),
+                    }
                 }
                 Step::Reduce { reduction: Reduction::Fold(fold), input, ref axes } => {
-                    made.push(build::reduce(fold, &value(&made, input), axes, tape.at)?);
+                    made.push(build::reduce(fold, &value(made, input), axes, tape.at)?);
                 }
                 Step::Reduce { reduction: Reduction::Place(fold), input, ref axes } => {
-                    made.extend(build::arg_extreme(fold, &value(&made, input), axes, tape.at)?);
+                    made.extend(build::arg_extreme(fold, &value(made, input), axes, tape.at)?);
                 }
             }
         }
-        Ok(self.results.iter().map(|&result| value(&made, result)).collect())
+        if let Some(results) = &self.results {
+            *made = results.iter().map(|&result| value(made, result)).collect();
+        }
+        Ok(())
     }
 }
 
@@ -117,7 +132,7 @@ impl Planner<'_> {
         };
         let mut reads = Vec::new();
         for &id in &needed {
-            if let Entry::Read { input, first } = *tape.entry(id) {
+            if let Entry::Read { input, first } = tape.entry(id) {
                 reads.push((id, input, addresses(tape, &forms, &ranges, input, first)?));
             }
         }
@@ -132,7 +147,8 @@ impl Planner<'_> {
             planner.reduction(id, dependencies[id as usize])?;
         }
         let results = planner.results(roots, indices)?;
-        Ok(Plan { steps: planner.steps, results })
+        let is_all = results.iter().copied().eq(tape.inputs.len()..planner.count);
+        Ok(Plan { steps: planner.steps, results: (!is_all).then_some(results) })
     }
 
     /// Appends a step, and returns the number of the first of its `outputs`.
@@ -176,7 +192,7 @@ impl Planner<'_> {
 
     /// Plans the entry `id` if it is a reduction, which varies with the indices `outer`.
     fn reduction(&mut self, id: Id, outer: IndexSet) -> Result<()> {
-        let Entry::Reduce { reduction, body, over, output } = *self.tape.entry(id) else {
+        let Entry::Reduce { reduction, body, over, output } = self.tape.entry(id) else {
             return Ok(());
         };
         if self.sources.contains_key(&id) {
@@ -197,7 +213,7 @@ impl Planner<'_> {
     fn results(&mut self, roots: &[Root], indices: IndexSet) -> Result<Vec<usize>> {
         let dependencies = self.tape.dependencies();
         // A reduction over the right indices, or a lone input, needs no map to copy it.
-        let ready = |root: &Root| match *self.tape.entry(root.id) {
+        let ready = |root: &Root| match self.tape.entry(root.id) {
             Entry::Reduce { .. } if dependencies[root.id as usize] == indices => {
                 Some(self.sources[&root.id].array)
             }
@@ -222,7 +238,7 @@ impl Planner<'_> {
 
     fn shape(&self, entries: &[Id], indices: IndexSet) -> Result<Shape> {
         let tape = self.tape;
-        let mut wholes = entries.iter().filter_map(|&id| match *tape.entry(id) {
+        let mut wholes = entries.iter().filter_map(|&id| match tape.entry(id) {
             Entry::Whole(input) => Some(&tape.inputs[input]),
             _ => None,
         });

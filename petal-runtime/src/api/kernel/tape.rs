@@ -1,11 +1,20 @@
 //! The tape: a kernel's body as a flat list, in which operands come before their uses.
+//!
+//! A kernel in a loop writes its tape only to look up its plan. So an entry is one word, which is
+//! also its part of the key, and a thread uses the same lists for one tape after another.
+
+use std::{
+    cell::Cell,
+    mem::ManuallyDrop,
+    ops::{Deref, DerefMut},
+};
 
 use smallvec::SmallVec;
 
 use crate::{
-    array::DType,
+    array::{DType, Prim},
     error::Location,
-    graph::{Fold, MemoKey, Value, build::Operation},
+    graph::{Fold, MemoKey, Op, Value, build::Operation},
     index::Range,
 };
 
@@ -20,10 +29,12 @@ pub(super) type IndexId = usize;
 pub(super) struct IndexSet(u128);
 
 impl IndexSet {
+    #[inline]
     pub fn of(index: IndexId) -> Self {
         Self(1 << index)
     }
 
+    #[inline]
     pub fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -108,29 +119,65 @@ pub(super) enum Entry {
     Missing,
 }
 
-impl Entry {
-    /// Appends words that tell this entry from every other. A kernel in a loop spends most of its
-    /// time here, so the common entries are packed: a first word with a tag in its low three bits.
-    #[inline]
-    fn write_key(&self, key: &mut MemoKey) {
-        let tagged = |tag: u32, low: u32, high: u32| pair(low << 3 | tag, high);
-        match *self {
-            Self::Constant(value) if i32::try_from(value).is_ok() => {
-                key.word(tagged(0, 0, value as u32))
-            }
-            Self::Index(index) => key.word(tagged(1, 0, index as u32)),
-            Self::Read { input, first } => key.word(tagged(2, input as u32, first as u32)),
-            Self::Scalar { slot, dtype } => key.word(tagged(3, 0, slot)).scalar(dtype),
-            Self::Apply(operation, Operands { ids: [a, b, _], len: len @ ..3 }) => {
-                key.word(tagged(4 + u32::from(len == 2), a, b)).value(operation)
-            }
-            _ => key.word(tagged(6, 0, 0)).value(self),
-        };
-    }
+/// What packs into a word, by its place here. Anything else goes to [`Tape::wide`].
+const OPS: [Op; 16] = {
+    use Op::*;
+    [Add, Sub, Mul, Div, Neg, MulAdd, Select, Lt, Le, Eq, And, Or, Abs, Sqrt, Minimum, Maximum]
+};
+const PRIMS: [Prim; 6] = [Prim::F64, Prim::F32, Prim::I64, Prim::U64, Prim::I32, Prim::U8];
+
+/// The low byte of a word. For an operation it is the number of operands.
+mod tag {
+    pub const CONSTANT: u8 = 4;
+    pub const INDEX: u8 = 5;
+    pub const SCALAR: u8 = 6;
+    pub const WHOLE: u8 = 7;
+    pub const READ: u8 = 8;
+    pub const WIDE: u8 = 9;
 }
 
-fn pair(low: u32, high: u32) -> u64 {
-    u64::from(low) | u64::from(high) << 32
+impl Entry {
+    /// A tag, a code and 48 further bits, if that is enough.
+    ///
+    /// Each caller knows the variant and the operation, so inlining leaves next to nothing of this.
+    #[inline(always)]
+    fn packed(self) -> Option<u64> {
+        let short = |number: usize| u16::try_from(number).ok().map(u64::from);
+        let (tag, code, rest) = match self {
+            Self::Constant(value) => (tag::CONSTANT, 0, (i32::try_from(value).ok()? as u32).into()),
+            Self::Index(index) => (tag::INDEX, 0, short(index)?),
+            Self::Scalar { slot, dtype: DType::Prim(prim) } => {
+                (tag::SCALAR, PRIMS.iter().position(|&known| known == prim)?, slot.into())
+            }
+            Self::Whole(input) => (tag::WHOLE, 0, short(input)?),
+            Self::Read { input, first } => (tag::READ, 0, short(input)? | short(first)? << 16),
+            Self::Apply(Operation::Op(op), Operands { ids: [a, b, c], len }) => {
+                short((a | b | c) as usize)?;
+                let ids = u64::from(a) | u64::from(b) << 16 | u64::from(c) << 32;
+                (len, OPS.iter().position(|&known| known == op)?, ids)
+            }
+            _ => return None,
+        };
+        Some(u64::from(tag) | (code as u64) << 8 | rest << 16)
+    }
+
+    #[inline]
+    fn unpacked(word: u64, wide: &[Self]) -> Self {
+        let (code, rest) = (usize::from((word >> 8) as u8), word >> 16);
+        let short = |place: u32| (rest >> (16 * place)) as u16;
+        match word as u8 {
+            tag::CONSTANT => Self::Constant((rest as i32).into()),
+            tag::INDEX => Self::Index(rest as usize),
+            tag::SCALAR => Self::Scalar { slot: rest as u32, dtype: DType::Prim(PRIMS[code]) },
+            tag::WHOLE => Self::Whole(rest as usize),
+            tag::READ => Self::Read { input: short(0).into(), first: short(1).into() },
+            tag::WIDE => wide[rest as usize],
+            len => {
+                let ids = [short(0).into(), short(1).into(), short(2).into()];
+                Self::Apply(OPS[code].into(), Operands { ids, len })
+            }
+        }
+    }
 }
 
 /// The one to three operands of an operation.
@@ -143,7 +190,8 @@ pub(super) struct Operands {
 impl Operands {
     #[inline]
     pub fn new(ids: &[Id]) -> Self {
-        Self { ids: [0, 1, 2].map(|at| ids.get(at).copied().unwrap_or(0)), len: ids.len() as u8 }
+        let id = |at: usize| ids.get(at).copied().unwrap_or(0);
+        Self { ids: [id(0), id(1), id(2)], len: ids.len() as u8 }
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Id> {
@@ -168,45 +216,101 @@ pub(super) struct Input {
     pub namesake: usize,
 }
 
-/// Room for a small stencil, so that its tape is allocated once.
-const ENTRIES: usize = 32;
-
 /// A traced kernel.
 #[derive(Debug)]
 pub(super) struct Tape {
-    pub entries: Vec<Entry>,
-    pub subscripts: SmallVec<[Subscript; 16]>,
-    pub indices: SmallVec<[Index; 4]>,
+    /// One for each entry.
+    words: Vec<u64>,
+    /// The entries that do not fit a word.
+    wide: Vec<Entry>,
+    pub subscripts: Vec<Subscript>,
+    pub indices: Vec<Index>,
     /// Distinct arrays.
-    pub inputs: SmallVec<[Input; 4]>,
-    pub scalars: SmallVec<[u64; 8]>,
+    pub inputs: Vec<Input>,
+    pub scalars: Vec<u64>,
     /// The user's line.
     pub at: Location,
 }
 
-impl Tape {
+thread_local! {
+    static SPARE: Cell<Option<Box<Tape>>> = const { Cell::new(None) };
+}
+
+/// A tape that is emptied and left for the thread's next kernel when it is dropped.
+#[derive(Debug)]
+pub(super) struct Reel(ManuallyDrop<Box<Tape>>);
+
+impl Reel {
     pub fn new(at: Location) -> Self {
-        Self {
-            entries: Vec::with_capacity(ENTRIES),
-            subscripts: SmallVec::new(),
-            indices: SmallVec::new(),
-            inputs: SmallVec::new(),
-            scalars: SmallVec::new(),
-            at,
-        }
+        let mut tape = SPARE.take().unwrap_or_else(|| {
+            let (words, wide, subscripts, indices, inputs, scalars) = Default::default();
+            Box::new(Tape { words, wide, subscripts, indices, inputs, scalars, at })
+        });
+        tape.at = at;
+        Self(ManuallyDrop::new(tape))
+    }
+}
+
+impl Drop for Reel {
+    fn drop(&mut self) {
+        // SAFETY: the field is never used again.
+        let mut tape = unsafe { ManuallyDrop::take(&mut self.0) };
+        let Tape { words, wide, subscripts, indices, inputs, scalars, at: _ } = &mut *tape;
+        words.clear();
+        wide.clear();
+        subscripts.clear();
+        indices.clear();
+        inputs.clear();
+        scalars.clear();
+        SPARE.set(Some(tape));
+    }
+}
+
+impl Deref for Reel {
+    type Target = Tape;
+
+    #[inline]
+    fn deref(&self) -> &Tape {
+        &self.0
+    }
+}
+
+impl DerefMut for Reel {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Tape {
+        &mut self.0
+    }
+}
+
+impl Tape {
+    #[inline(always)]
+    pub fn push(&mut self, entry: Entry) -> Id {
+        let word = match entry.packed() {
+            Some(word) => word,
+            None => self.push_wide(entry),
+        };
+        let id = self.words.len() as Id;
+        self.words.push(word);
+        id
+    }
+
+    #[inline(never)]
+    fn push_wide(&mut self, entry: Entry) -> u64 {
+        self.wide.push(entry);
+        u64::from(tag::WIDE) | (self.wide.len() as u64 - 1) << 16
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry) -> Id {
-        self.entries.push(entry);
-        self.entries.len() as Id - 1
+    pub fn entry(&self, id: Id) -> Entry {
+        Entry::unpacked(self.words[id as usize], &self.wide)
     }
 
-    pub fn entry(&self, id: Id) -> &Entry {
-        &self.entries[id as usize]
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = Entry> + ExactSizeIterator {
+        self.ids().map(|id| self.entry(id))
     }
 
     /// The number of an input, which is added unless it is one already.
+    #[inline]
     pub fn input(&mut self, name: &'static str, value: &Value) -> usize {
         self.inputs.iter().position(|input| input.value.id() == value.id()).unwrap_or_else(|| {
             let namesake = self.inputs.iter().take_while(|input| input.name != name).count();
@@ -221,8 +325,8 @@ impl Tape {
     }
 
     /// The entries that `entry` is computed from, the body of a reduction aside.
-    fn operands(&self, entry: &Entry) -> SmallVec<[Id; 3]> {
-        match *entry {
+    fn operands(&self, entry: Entry) -> SmallVec<[Id; 3]> {
+        match entry {
             Entry::Apply(_, operands) => operands.iter().copied().collect(),
             Entry::Read { input, first } => {
                 self.subscripts(input, first).iter().map(|subscript| subscript.value).collect()
@@ -233,9 +337,9 @@ impl Tape {
 
     /// For each entry, the indices that it varies with.
     pub fn dependencies(&self) -> Vec<IndexSet> {
-        let mut sets: Vec<IndexSet> = Vec::with_capacity(self.entries.len());
-        for entry in &self.entries {
-            sets.push(match *entry {
+        let mut sets: Vec<IndexSet> = Vec::with_capacity(self.words.len());
+        for entry in self.entries() {
+            sets.push(match entry {
                 Entry::Index(index) => IndexSet::of(index),
                 Entry::Reduce { body, over, .. } => sets[body.id as usize].without(over),
                 _ => (self.operands(entry).iter())
@@ -247,9 +351,9 @@ impl Tape {
 
     /// The entries that `roots` need, ascending.
     pub fn needed(&self, roots: &[Root], depth: Depth) -> Vec<Id> {
-        let mut is_needed = vec![false; self.entries.len()];
+        let mut is_needed = vec![false; self.words.len()];
         roots.iter().for_each(|root| is_needed[root.id as usize] = true);
-        for (id, entry) in self.entries.iter().enumerate().rev() {
+        for (id, entry) in self.entries().enumerate().rev() {
             match (is_needed[id], entry, depth) {
                 (false, ..) => {}
                 (true, Entry::Reduce { body, .. }, Depth::IntoReductions) => {
@@ -270,29 +374,32 @@ impl Tape {
     }
 
     pub fn ids(&self) -> std::ops::Range<Id> {
-        0..self.entries.len() as Id
+        0..self.words.len() as Id
     }
 
-    /// Words that determine every form made from this tape.
+    /// Ends a key with words that determine every form made from this tape.
     pub fn write_key(&self, key: &mut MemoKey) {
-        key.word(pair(self.entries.len() as u32, self.subscripts.len() as u32));
-        self.entries.iter().for_each(|entry| entry.write_key(key));
-        for subscript in &self.subscripts {
-            let mode = match subscript.mode {
-                Mode::Exact => 0,
-                Mode::Guarded => 1,
-                Mode::Bounded(boundary) => 2 + boundary as u32,
-            };
-            key.word(pair(subscript.value, mode));
-        }
-        key.word(self.indices.len() as u64);
+        key.word(self.wide.len() as u64 | (self.indices.len() as u64) << 32);
+        self.wide.iter().for_each(|entry| _ = key.value(entry));
         for index in &self.indices {
-            key.value(index.stated);
+            match &index.stated {
+                Some(range) => key.range(range),
+                None => key.word(u64::MAX),
+            };
         }
         key.word(self.inputs.len() as u64);
         for input in &self.inputs {
             key.word(input.namesake as u64).input(&input.value);
         }
+        let subscript = |&Subscript { value, mode }| {
+            let mode = match mode {
+                Mode::Bounded(boundary) => boundary as u64,
+                Mode::Exact => 3,
+                Mode::Guarded => 4,
+            };
+            u64::from(value) | mode << 32
+        };
+        key.lists(&self.words, self.subscripts.iter().map(subscript));
     }
 }
 

@@ -102,8 +102,14 @@ impl<'k, T: Scalar> Traced<'k, T> {
         Root { id: self.id_in(tracer), dtype: DType::of::<T>() }
     }
 
+    #[inline(always)]
     fn apply<U>(self, operation: Operation, operands: &[Id]) -> Traced<'k, U> {
-        Traced::new(self.tracer, self.tracer.apply(operation, operands))
+        let tracer = self.tracer;
+        let id = match *operands {
+            [a, b] if operation.fixes(1) => tracer.apply(operation, &[a, tracer.fixed(b)]),
+            _ => tracer.apply(operation, operands),
+        };
+        Traced::new(tracer, id)
     }
 
     /// The entry with all its parts: a literal among complex numbers has only one so far.
@@ -248,6 +254,7 @@ impl TracedSubscript<'_> {
 macro_rules! subscripts {
     ($($(#[$doc:meta])* $name:ident = $mode:expr;)*) => {$(
         $(#[$doc])*
+        #[inline]
         pub fn $name(self) -> TracedSubscript<'k> {
             TracedSubscript { value: self, mode: $mode }
         }
@@ -379,7 +386,7 @@ impl<'k, T: Scalar> Values<'k> for Traced<'k, T> {
     type Arrays = LazyArray<T>;
 
     fn roots(self, tracer: &Tracer) -> SmallVec<[Root; 4]> {
-        SmallVec::from_slice(&[self.root_in(tracer)])
+        SmallVec::from_buf_and_len([self.root_in(tracer); 4], 1)
     }
 
     fn from_ids(tracer: &'k Tracer, next: &mut dyn FnMut() -> Id) -> Self {

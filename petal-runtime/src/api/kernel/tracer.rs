@@ -3,6 +3,7 @@
 //! The first error is kept and tracing goes on, so that the expansion has no error paths.
 
 use std::{
+    borrow::Cow,
     cell::{Cell, OnceCell, RefCell},
     panic,
     sync::Arc,
@@ -15,8 +16,8 @@ use super::{
     capture::{Capture, FloatLiteral, IntegerLiteral, Subscripted},
     emit::evaluate,
     infer::Ranges,
-    plan::{self, Evidence},
-    tape::{Entry, Id, Index, IndexSet, Operands, Reduction, Root, Subscript, Tape},
+    plan::{self, Evidence, Made},
+    tape::{Entry, Id, Index, IndexSet, Operands, Reduction, Reel, Root, Subscript},
     traced::{TracedSubscript, Values},
 };
 use crate::{
@@ -30,7 +31,7 @@ use crate::{
 /// Traces one call of a kernel.
 #[derive(Debug)]
 pub struct Tracer {
-    pub(super) tape: RefCell<Tape>,
+    pub(super) tape: RefCell<Reel>,
     pub(super) failure: OnceCell<Arc<Error>>,
     /// The range of every index, once a first pass has found them. See `call.rs`.
     pub(super) known: Option<Ranges>,
@@ -42,6 +43,7 @@ pub struct Tracer {
 
 impl Default for Tracer {
     #[track_caller]
+    #[inline]
     fn default() -> Self {
         Self::at(panic::Location::caller(), None)
     }
@@ -51,6 +53,7 @@ impl Default for Tracer {
 impl Tracer {
     /// Starts a kernel.
     #[track_caller]
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
@@ -72,10 +75,12 @@ impl Tracer {
         shape: &S,
     ) -> [Traced<'_, i64>; N] {
         let shape = shape.to_shape();
-        let shape = self.checked(shape.and_then(|shape| self.fitting(&names, shape.into_owned())));
+        let ranges = match &shape {
+            Ok(shape) if shape.rank() == N && shape.check().is_ok() => Some(shape.ranges()),
+            _ => self.checked(Err(self.misfit(&names, &shape))),
+        };
         std::array::from_fn(|axis| {
-            let stated = shape.as_ref().map(|shape| shape.ranges()[axis]);
-            self.declare(first + axis, names[axis], stated)
+            self.declare(first + axis, names[axis], ranges.map(|ranges| ranges[axis]))
         })
     }
 
@@ -89,13 +94,14 @@ impl Tracer {
     }
 
     /// An element of an array.
-    pub fn read<'k, A: Subscripted<'k, K> + ?Sized, K>(
+    pub fn read<'k, A: Subscripted<'k, K> + ?Sized, K, const N: usize>(
         &'k self,
         name: &'static str,
         array: &A,
-        subscripts: &[TracedSubscript],
+        subscripts: &[TracedSubscript; N],
     ) -> Traced<'k, A::Elem> {
-        Traced::new(self, array.read(self, name, &self.untyped(subscripts)))
+        let subscripts: [_; N] = std::array::from_fn(|axis| subscripts[axis].untyped(self));
+        Traced::new(self, array.read(self, name, &subscripts))
     }
 
     /// A float literal, given by its bits in both precisions so that it is rounded only once.
@@ -114,6 +120,7 @@ impl Tracer {
     }
 
     /// An integer literal in a subscript.
+    #[inline]
     pub fn constant(&self, value: i64) -> Traced<'_, i64> {
         Traced::new(self, self.push(Entry::Constant(value)))
     }
@@ -155,8 +162,9 @@ impl Tracer {
         indices: &[Traced<'k, i64>],
         results: V,
     ) -> V::Arrays {
-        match self.build(&results.roots(self), self.index_set(indices), Evidence::Everything) {
-            Ok(values) => V::arrays(&mut values.into_iter().map(Ok)),
+        let (indices, mut arrays) = (self.index_set(indices), Made::new());
+        match self.build(&results.roots(self), indices, Evidence::Everything, &mut arrays) {
+            Ok(()) => V::arrays(&mut arrays.drain(..).map(Ok)),
             Err(error) => V::arrays(&mut std::iter::repeat(Err(error))),
         }
     }
@@ -164,24 +172,28 @@ impl Tracer {
 
 /// The untyped work behind them.
 impl Tracer {
+    #[inline]
     pub(super) fn at(at: Location, known: Option<Ranges>) -> Self {
         let (failure, is_incomplete, shared) = Default::default();
-        Self { tape: RefCell::new(Tape::new(at)), failure, known, is_incomplete, shared }
+        Self { tape: RefCell::new(Reel::new(at)), failure, known, is_incomplete, shared }
     }
 
     pub(super) fn location(&self) -> Location {
         self.tape.borrow().at
     }
 
+    #[inline(always)]
     pub(super) fn push(&self, entry: Entry) -> Id {
         self.tape.borrow_mut().push(entry)
     }
 
+    #[inline(always)]
     pub(super) fn apply(&self, operation: impl Into<Operation>, operands: &[Id]) -> Id {
         self.push(Entry::Apply(operation.into(), Operands::new(operands)))
     }
 
     /// The value, unless it is an error, which then fails the kernel.
+    #[inline]
     pub(super) fn checked<T>(&self, attempt: Attempt<T>) -> Option<T> {
         attempt.map_err(|error| self.failure.get_or_init(|| error)).ok()
     }
@@ -196,40 +208,44 @@ impl Tracer {
         self.push(Entry::Missing)
     }
 
-    fn untyped(&self, subscripts: &[TracedSubscript]) -> SmallVec<[Subscript; 4]> {
-        subscripts.iter().map(|subscript| subscript.untyped(self)).collect()
+    /// Why the indices `names` cannot run over `shape`.
+    #[cold]
+    fn misfit(&self, names: &[&str], shape: &Attempt<Cow<Shape>>) -> Arc<Error> {
+        let shape = match shape {
+            Ok(shape) => shape,
+            Err(error) => return error.clone(),
+        };
+        let (names, rank, at) = (names.join(" "), shape.rank(), self.location());
+        Arc::new(match shape.check() {
+            Err(error) => Error::shape(error, at),
+            Ok(()) => Error::invalid(
+                format!("`{names}` cannot run over {shape}, which has rank {rank}"),
+                at,
+            ),
+        })
     }
 
-    fn fitting(&self, names: &[&str], shape: Shape) -> Attempt<Shape> {
-        shape.check().map_err(|error| Error::shape(error, self.location()))?;
-        if shape.rank() != names.len() {
-            let (names, rank) = (names.join(" "), shape.rank());
-            let problem = format!("`{names}` cannot run over {shape}, which has rank {rank}");
-            return Err(Error::invalid(problem, self.location()).into());
-        }
-        Ok(shape)
-    }
-
+    #[inline]
     fn declare(&self, number: usize, name: &'static str, stated: Option<Range>) -> Traced<'_, i64> {
         let mut tape = self.tape.borrow_mut();
-        if tape.indices.len() <= number {
-            tape.indices.resize(number + 1, Index::default());
+        while tape.indices.len() <= number {
+            tape.indices.push(Index::default());
         }
         let known = self.known.as_ref().and_then(|known| *known.get(number)?);
         tape.indices[number] = Index { name, stated: stated.or(known) };
         Traced::new(self, tape.push(Entry::Index(number)))
     }
 
+    #[inline]
     pub(super) fn index_set(&self, indices: &[Traced<i64>]) -> IndexSet {
         let tape = self.tape.borrow();
-        indices.iter().fold(IndexSet::default(), |set, index| {
-            match *tape.entry(index.id_in(self)) {
-                Entry::Index(index) => set.union(IndexSet::of(index)),
-                _ => unreachable!("the macro passes the indices that it declared"),
-            }
+        indices.iter().fold(IndexSet::default(), |set, index| match tape.entry(index.id_in(self)) {
+            Entry::Index(index) => set.union(IndexSet::of(index)),
+            _ => unreachable!("the macro passes the indices that it declared"),
         })
     }
 
+    #[inline]
     pub(super) fn scalar(&self, dtype: DType, bits: &[u64]) -> Id {
         let mut tape = self.tape.borrow_mut();
         let slot = tape.scalars.len() as u32;
@@ -238,6 +254,7 @@ impl Tracer {
     }
 
     /// A literal stays real among complex numbers, as it does in `z * 2.0`.
+    #[inline]
     fn float_of(&self, dtype: DType, single: u32, double: u64) -> Id {
         match dtype.prim() {
             Some(Prim::F32) => self.scalar(DType::Prim(Prim::F32), &[single.into()]),
@@ -258,7 +275,7 @@ impl Tracer {
 
     fn shared(&self, spelling: u32, id: Id) -> Id {
         let (tape, mut shared) = (self.tape.borrow(), self.shared.borrow_mut());
-        let bits = |id| match *tape.entry(id) {
+        let bits = |id| match tape.entry(id) {
             Entry::Scalar { slot, dtype } => {
                 Some((dtype, &tape.scalars[slot as usize..][..dtype.parts()]))
             }
@@ -295,14 +312,14 @@ impl Tracer {
         }
         let mut tape = self.tape.borrow_mut();
         let (input, first) = (tape.input(name, array), tape.subscripts.len());
-        tape.subscripts.extend_from_slice(subscripts);
+        subscripts.iter().for_each(|&subscript| tape.subscripts.push(subscript));
         tape.push(Entry::Read { input, first })
     }
 
     /// The value of an integer that depends on no array or index, as an `i64` if it fits one.
     pub(super) fn known_integer(&self, root: Root) -> Option<i64> {
         let tape = self.tape.borrow();
-        let bits = match *tape.entry(root.id) {
+        let bits = match tape.entry(root.id) {
             Entry::Constant(value) => return Some(value),
             Entry::Scalar { slot, .. } => tape.scalars[slot as usize],
             Entry::Apply(..) => evaluate(&tape, root)?[0],
@@ -329,6 +346,12 @@ impl Tracer {
         self.apply(Operation::Cast(DType::Prim(Prim::I64)), &[id])
     }
 
+    /// A `u32` that is to be built into the code, as a constant if it can be.
+    pub(super) fn fixed(&self, id: Id) -> Id {
+        let known = self.known_integer(Root { id, dtype: DType::Prim(Prim::U32) });
+        known.map_or(id, |value| self.push(Entry::Constant(value)))
+    }
+
     /// An unsigned integer, lowered to `limit`.
     pub(super) fn at_most(&self, root: Root, limit: u64) -> Id {
         self.apply(Op::Minimum, &[root.id, self.scalar(root.dtype, &[limit])])
@@ -351,10 +374,11 @@ impl Tracer {
         roots: &[Root],
         indices: IndexSet,
         evidence: Evidence,
-    ) -> Attempt<SmallVec<[Value; 2]>> {
+        arrays: &mut Made,
+    ) -> Attempt<()> {
         match self.failure.get() {
             Some(error) => Err(error.clone()),
-            None => Ok(plan::build(&self.tape.borrow(), roots, indices, evidence)?),
+            None => Ok(plan::build(&self.tape.borrow(), roots, indices, evidence, arrays)?),
         }
     }
 }

@@ -33,6 +33,10 @@ struct Cached {
 }
 
 impl Cached {
+    fn serves(&self, graph: &Graph, signature: &Signature, threads: usize) -> bool {
+        (self.threads, &self.signature, &self.graph) == (threads, signature, graph)
+    }
+
     fn weight(&self) -> usize {
         PLAN_WEIGHT + self.graph.entries.len() + self.graph.leaves.len()
     }
@@ -43,6 +47,8 @@ struct Table {
     /// By hash, with the time of the last use. Keys that collide replace each other.
     plans: HashMap<u64, (Arc<Cached>, u64)>,
     clock: u64,
+    /// The plan that was used last. A loop asks for it again, and is spared the hash.
+    latest: Option<Arc<Cached>>,
 }
 
 #[derive(Default)]
@@ -57,11 +63,13 @@ impl PlanCache {
         threads: usize,
         make: impl FnOnce() -> Result<Arc<dyn Plan>>,
     ) -> Result<Arc<dyn Plan>> {
+        let latest = self.0.lock().latest.clone();
+        if let Some(it) = latest.filter(|it| it.serves(graph, signature, threads)) {
+            return Ok(it.plan.clone());
+        }
         let hash = FixedState::default().hash_one((graph, signature, threads));
         let found = self.0.lock().touch(hash);
-        if let Some(it) =
-            found.filter(|it| (&it.graph, &it.signature, it.threads) == (graph, signature, threads))
-        {
+        if let Some(it) = found.filter(|it| it.serves(graph, signature, threads)) {
             return Ok(it.plan.clone());
         }
         let plan = make()?;
@@ -83,7 +91,7 @@ impl Table {
         self.clock += 1;
         let (cached, used) = self.plans.get_mut(&hash)?;
         *used = self.clock;
-        Some(cached.clone())
+        Some(self.latest.insert(cached.clone()).clone())
     }
 
     /// Makes room by evicting what was used longest ago.
@@ -97,7 +105,8 @@ impl Table {
             weight -= old.weight();
             evicted.push(old);
         }
-        evicted.extend(self.plans.insert(hash, (Arc::new(cached), self.clock)).map(|(old, _)| old));
+        let cached = self.latest.insert(Arc::new(cached)).clone();
+        evicted.extend(self.plans.insert(hash, (cached, self.clock)).map(|(old, _)| old));
         evicted
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::{
-    array::{Block, Fresh, Strided},
+    array::{Block, Fresh, Mould, Strided},
     backend::Destination,
     error::Result,
     graph::Run,
@@ -28,6 +28,8 @@ pub(super) struct MemoryPlan {
     /// For each small slot, where it starts in the shared block.
     offsets: Vec<usize>,
     shared_bytes: usize,
+    /// For each slot that becomes an array, the mould of that array.
+    moulds: Vec<Option<Mould>>,
     /// For each slot, how many shards use it before it is freed. Empty if no slot is ever freed.
     users: Vec<usize>,
 }
@@ -51,7 +53,16 @@ impl MemoryPlan {
             }
             schedule.program.roots.iter().for_each(|&root| users[slot(schedule, root)] += 1);
         }
-        Self { offsets, shared_bytes, users }
+        let mould = |slot: &Slot| {
+            let (Slot::Result(buffer) | Slot::Objects(buffer)) = *slot else { return None };
+            Some(Mould::new(schedule.program[buffer].dtype, schedule.program[buffer].dims()))
+        };
+        Self { offsets, shared_bytes, moulds: schedule.slots.iter().map(mould).collect(), users }
+    }
+
+    #[inline]
+    fn fresh(&self, slot: usize) -> Result<Fresh> {
+        Ok(self.moulds[slot].as_ref().expect("the slot becomes an array").fresh()?)
     }
 }
 
@@ -76,22 +87,24 @@ struct Transient {
 
 pub(super) struct Memory<'a> {
     schedule: &'a Schedule,
+    plan: &'a MemoryPlan,
     /// Relaxed throughout: an address is set before the task that reads it is made ready, or under
     /// the lock of its transient.
-    addresses: SmallVec<[AtomicPtr<u8>; 16]>,
-    _blocks: SmallVec<[Block; 2]>,
+    addresses: SmallVec<[AtomicPtr<u8>; 8]>,
+    _blocks: SmallVec<[Block; 1]>,
     results: SmallVec<[(usize, Fresh); 2]>,
     transients: Vec<Mutex<Transient>>,
 }
 
 impl<'a> Memory<'a> {
+    #[inline]
     pub fn new(
         schedule: &'a Schedule,
-        plan: &MemoryPlan,
+        plan: &'a MemoryPlan,
         leaves: &[Strided],
         destinations: &[Destination],
     ) -> Result<Self> {
-        let (mut blocks, mut results) = (SmallVec::<[Block; 2]>::new(), SmallVec::new());
+        let (mut blocks, mut results) = (SmallVec::<[Block; 1]>::new(), SmallVec::new());
         let mut block = |bytes: usize| -> Result<*mut u8> {
             blocks.push(Block::new(bytes)?);
             Ok(blocks[blocks.len() - 1].as_ptr())
@@ -108,8 +121,8 @@ impl<'a> Memory<'a> {
                     Destination::Given(address) => address,
                     Destination::Fresh(_) => unreachable!("the destinations fit the signature"),
                 },
-                Slot::Result(buffer) => {
-                    let fresh = fresh(schedule, buffer)?;
+                Slot::Result(_) => {
+                    let fresh = plan.fresh(number)?;
                     let address = fresh.as_mut_ptr();
                     results.push((number, fresh));
                     address
@@ -121,7 +134,7 @@ impl<'a> Memory<'a> {
         }
         let transient = |&users: &usize| Mutex::new(Transient { users, ..Transient::default() });
         let transients = plan.users.iter().map(transient).collect();
-        Ok(Self { schedule, addresses, _blocks: blocks, results, transients })
+        Ok(Self { schedule, plan, addresses, _blocks: blocks, results, transients })
     }
 
     /// Fills the memory that kernels will write with ones, so that a pool block's stale contents
@@ -149,10 +162,10 @@ impl<'a> Memory<'a> {
             return Ok(());
         }
         for number in slots_of(self.schedule, group) {
-            if let Slot::Objects(buffer) = self.schedule.slots[number]
+            if let Slot::Objects(_) = self.schedule.slots[number]
                 && let objects @ None = &mut self.transients[number].lock().objects
             {
-                let fresh = objects.insert(Arc::new(fresh(self.schedule, buffer)?));
+                let fresh = objects.insert(Arc::new(self.plan.fresh(number)?));
                 self.addresses[number].store(fresh.as_mut_ptr(), Ordering::Relaxed);
             }
         }
@@ -227,6 +240,7 @@ impl<'a> Memory<'a> {
     /// # Safety
     ///
     /// Every task has run to its end.
+    #[inline]
     pub unsafe fn finish(mut self, destinations: &mut [Destination]) {
         for (&root, destination) in self.schedule.program.roots.iter().zip(destinations) {
             let Destination::Fresh(result) = destination else { continue };
@@ -238,9 +252,4 @@ impl<'a> Memory<'a> {
             };
         }
     }
-}
-
-fn fresh(schedule: &Schedule, buffer: BufferId) -> Result<Fresh> {
-    let buffer = &schedule.program[buffer];
-    Ok(Fresh::new(buffer.dtype, buffer.dims())?)
 }

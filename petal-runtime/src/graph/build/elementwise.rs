@@ -10,7 +10,9 @@ use super::{Formed, Operation, Parts, Problem, form, moves, node, remembered, re
 use crate::{
     array::{DType, Element, Prim},
     error::{Location, Result},
-    graph::{ArrayType, ExprBuilder, Form, Instr, Kind, Map, MemoKey, Read, Recipe, Value},
+    graph::{
+        ArrayType, ExprBuilder, Form, Instr, Kind, Map, MemoKey, Read, Recipe, Value, op::Function,
+    },
     index::{Range, Shape},
 };
 
@@ -87,6 +89,15 @@ impl<C: Into<Constant>> From<C> for Operand<'_> {
     }
 }
 
+impl Operation {
+    /// Whether a plain number as this operand is built into the code, and so shapes the plan. An
+    /// exponent is: a power that is not known in advance takes a step for each of 32 bits.
+    #[inline]
+    pub fn fixes(self, operand: usize) -> bool {
+        matches!((self, operand), (Self::Function(Function::Pow), 1))
+    }
+}
+
 /// `operation` at every index of the operands, which are broadcast and are not opaque.
 pub fn apply(operation: impl Into<Operation>, operands: &[Operand], at: Location) -> Result<Value> {
     apply_each(operation.into(), operands.iter().copied(), at)
@@ -101,16 +112,20 @@ pub fn apply_each<'a>(
 ) -> Result<Value> {
     let mut key = MemoKey::default();
     key.name("apply").value(operation);
-    for operand in operands.clone() {
+    for (place, operand) in operands.clone().enumerate() {
         match operand {
             Operand::Array(value) => key.input(value),
+            Operand::Scalar(constant) if operation.fixes(place) => {
+                key.scalar(constant.dtype).word(constant.bits[0])
+            }
             Operand::Scalar(constant) => key.scalar(constant.dtype),
         };
     }
     let form = remembered(&key, at, || applied(operation, &operands.clone().collect::<Vec<_>>()))?;
     Ok(Value::assemble(form, at, |recipe| {
-        operands.for_each(|operand| match operand {
+        operands.enumerate().for_each(|(place, operand)| match operand {
             Operand::Array(value) => recipe.inputs.push(value.clone()),
+            Operand::Scalar(_) if operation.fixes(place) => {}
             Operand::Scalar(constant) => {
                 constant.bits().iter().for_each(|&bits| recipe.scalars.push(bits))
             }
@@ -126,13 +141,16 @@ fn applied(operation: Operation, operands: &[Operand]) -> Formed {
     let mut expr = ExprBuilder::default();
     let (mut reads, mut slots) = (Vec::new(), 0..);
     let mut parts: SmallVec<[Parts; 3]> = SmallVec::new();
-    for operand in operands {
+    for (place, operand) in operands.iter().enumerate() {
         parts.push(match operand {
             Operand::Array(value) => {
                 let read = reads.len() as u32;
                 reads
                     .push(Read { input: read, map: moves::repeating(value.shape(), shape.rank()) });
                 Parts::push(&mut expr, value.dtype(), |part| Instr::Load { read, part })
+            }
+            Operand::Scalar(constant) if operation.fixes(place) => {
+                Parts::push(&mut expr, constant.dtype, |_| Instr::Const(constant.bits[0]))
             }
             Operand::Scalar(constant) => Parts::push(&mut expr, constant.dtype, |_| {
                 Instr::Scalar(slots.next().expect("the slots never end"))

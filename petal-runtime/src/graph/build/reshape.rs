@@ -69,6 +69,7 @@ pub struct Peel {
 }
 
 impl Peel {
+    #[inline]
     pub(crate) fn new(layers: PerAxis) -> Self {
         Self { lower: layers.clone(), upper: layers, strides: PerAxis::All(1) }
     }
@@ -103,14 +104,24 @@ impl Peel {
     }
 }
 
-/// Hashes a transformation without the divisions that hashing a ratio takes.
+/// Hashes a transformation in few words, and without the divisions that hashing a ratio takes.
 struct Coefficients<'a>(&'a Transformation);
 
 impl Hash for Coefficients<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.0.input_mask(), self.0.output_rank()).hash(state);
-        for Output { source, scaling, offset } in self.0.outputs() {
-            (source, scaling.into_raw(), offset.into_raw()).hash(state);
+        let (mask, outputs) = (self.0.input_mask(), self.0.outputs());
+        let is_free = mask.iter().all(Option::is_none);
+        (mask.len() << 16 | outputs.len() << 8 | usize::from(is_free)).hash(state);
+        if !is_free {
+            mask.hash(state);
+        }
+        for Output { source, scaling, offset } in outputs {
+            let is_whole = scaling.is_integer() && offset.is_integer();
+            let tag = source.map_or(0, |axis| axis + 1) << 1 | usize::from(is_whole);
+            (tag, scaling.numer(), offset.numer()).hash(state);
+            if !is_whole {
+                (scaling.denom(), offset.denom()).hash(state);
+            }
         }
     }
 }
@@ -125,11 +136,13 @@ pub struct Reshaping {
 
 impl Reshaping {
     /// Starts with every axis active.
+    #[inline]
     pub fn new(value: Value, at: Location) -> Self {
         Self { active: value.shape().rank(), value, at }
     }
 
     /// The result.
+    #[inline]
     pub fn finish(self) -> Value {
         self.value
     }
