@@ -52,3 +52,26 @@ fn kernels_work_in_loop_bodies() {
     });
     assert_eq!(elements(&total), [21.0, 42.0, 63.0]);
 }
+
+#[test]
+fn a_plain_exponent_is_part_of_the_plan() {
+    let (x, exponents) = (lazy([2i64, -3]), lazy([5u32, 2]));
+    for n in [0, 1, 3, 70, 3] {
+        let expected = [2i64.wrapping_pow(n), (-3i64).wrapping_pow(n)];
+        assert_eq!(elements(&x.pow(n)), expected);
+        assert_eq!(elements(&lazy_kernel!(x.pow(n))), expected);
+    }
+    assert_eq!(elements(&x.pow(&exponents)), [32, 9]);
+    assert_eq!(elements(&lazy_kernel!(x.pow(exponents) + x.pow(2))), [36, 18]);
+}
+
+#[test]
+fn one_line_follows_its_offsets_and_its_arrays() {
+    let (a, b) = (lazy([1, 2, 4, 8]), lazy([0, 1, 0, 1]));
+    let far = a.reshape(transform!(i => i + (1i64 << 40)));
+    let line = |u: &LazyArray<i32>, v: &LazyArray<i32>, d: i64| {
+        elements(&lazy_kernel!(i in shape!(~ 2) => u[i + d] - v[i]))
+    };
+    assert_eq!([line(&a, &a, 1), line(&a, &b, 1), line(&a, &b, 2)], [[1, 2], [2, 3], [4, 7]]);
+    assert_eq!([line(&far, &b, 1 << 40), line(&far, &b, (1 << 40) + 1)], [[1, 1], [2, 3]]);
+}
