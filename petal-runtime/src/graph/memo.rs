@@ -20,30 +20,45 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct MemoKey {
     words: SmallVec<[u64; 64]>,
-    /// Of the words so far.
-    hash: u64,
 }
+
+/// Keys up to this long are hashed and compared in line, since a call would cost more.
+const SHORT: usize = 8;
 
 impl MemoKey {
     /// Appends one word.
     #[inline]
     pub fn word(&mut self, word: u64) -> &mut Self {
-        const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
-        let product = u128::from(self.hash ^ !word) * ODD;
-        self.hash = product as u64 ^ (product >> 64) as u64;
         self.words.push(word);
         self
     }
 
-    /// Appends two lists of words and their lengths, hashing many words at a time. Since the
-    /// lengths come last, only a fixed number of words may follow.
+    /// Appends a list of words, length first.
     #[inline]
-    pub fn lists(&mut self, first: &[u64], second: impl Iterator<Item = u64>) -> &mut Self {
-        let start = self.words.len();
-        self.words.extend_from_slice(first);
-        self.words.extend(second);
-        self.hash = FixedState::with_seed(self.hash).hash_one(&self.words[start..]);
-        self.word(first.len() as u64 | ((self.words.len() - start) as u64) << 32)
+    pub fn list(&mut self, words: &[u64]) -> &mut Self {
+        self.word(words.len() as u64).words.extend_from_slice(words);
+        self
+    }
+
+    #[inline]
+    fn digest(&self) -> u64 {
+        const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
+        if self.words.len() > SHORT {
+            return FixedState::default().hash_one(&self.words[..]);
+        }
+        self.words.iter().fold(0, |hash, word| {
+            let product = u128::from(hash ^ !word) * ODD;
+            product as u64 ^ (product >> 64) as u64
+        })
+    }
+
+    #[inline]
+    fn is(&self, words: &[u64]) -> bool {
+        words.len() == self.words.len()
+            && match words.len() {
+                ..=SHORT => words.iter().zip(&self.words).all(|(left, right)| left == right),
+                _ => *words == *self.words,
+            }
     }
 
     /// Appends the name of an operation, by its address.
@@ -129,12 +144,6 @@ impl Hasher for MemoKey {
     }
 }
 
-/// Most keys are too short to be worth a call of `memcmp`.
-#[inline]
-fn same(left: &[u64], right: &[u64]) -> bool {
-    if left.len() > 8 { left == right } else { left.iter().eq(right) }
-}
-
 /// A bounded table from keys to results. Keep one in a `thread_local!` for each operation.
 #[derive(Debug)]
 pub struct Memo<V>(RefCell<HashMap<u64, Known<V>>>);
@@ -156,8 +165,8 @@ impl<V: Clone> Memo<V> {
     /// The result for `key`, from `make` unless it is remembered. Errors are not remembered.
     #[inline]
     pub fn get<E>(&self, key: &MemoKey, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        if let Some(Known(words, known)) = self.0.borrow().get(&key.hash)
-            && same(words, &key.words)
+        if let Some(Known(words, known)) = self.0.borrow().get(&key.digest())
+            && key.is(words)
         {
             return Ok(known.clone());
         }
@@ -171,7 +180,7 @@ impl<V: Clone> Memo<V> {
         if table.len() >= Self::CAPACITY {
             table.clear();
         }
-        table.insert(key.hash, Known(key.words[..].into(), value.clone()));
+        table.insert(key.digest(), Known(key.words[..].into(), value.clone()));
         Ok(value)
     }
 }

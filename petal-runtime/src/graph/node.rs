@@ -1,6 +1,6 @@
 //! Shared graph nodes, which swap their history for their data once they are computed.
 
-use std::{fmt, sync::Arc};
+use std::{cell::RefCell, fmt, mem::MaybeUninit, sync::Arc};
 
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Recipe {
     /// The arrays that it reads.
-    pub inputs: SmallVec<[Value; 2]>,
+    pub inputs: SmallVec<[Value; 3]>,
     /// The bits of its run-time scalars.
     pub scalars: SmallVec<[u64; 2]>,
     /// Its Rust code.
@@ -59,6 +59,15 @@ impl State {
     }
 }
 
+/// The most allocations that a thread keeps for its next nodes: about 200 KiB.
+const SPARE_ROOMS: usize = 1 << 10;
+
+thread_local! {
+    /// Allocations of dropped nodes, which nothing else refers to. A loop builds and drops hundreds
+    /// of nodes each turn, which is more than allocators keep at hand.
+    static ROOMS: RefCell<Vec<Arc<MaybeUninit<Node>>>> = const { RefCell::new(Vec::new()) };
+}
+
 /// One operation, with one or more outputs.
 pub struct Node {
     form: Arc<Form>,
@@ -77,12 +86,39 @@ impl Node {
     /// Fills the state where it will stay. Copying one that was just written would stall.
     #[inline]
     fn assemble(form: Arc<Form>, location: Location, fill: impl FnOnce(&mut State)) -> Arc<Self> {
-        let mut room = Arc::<Self>::new_uninit();
-        let place = Arc::get_mut(&mut room).expect("nothing shares a new allocation");
+        let spare = ROOMS.try_with(|rooms| rooms.borrow_mut().pop()).ok().flatten();
+        let room = spare.unwrap_or_else(Arc::new_uninit);
+        // SAFETY: nothing else refers to the allocation, whether it is new or spare.
+        let place = unsafe { &mut *Arc::as_ptr(&room).cast_mut() };
         let node = Self { form, location, state: Mutex::default(), stamps: Stamps::default() };
         fill(place.write(node).state.get_mut());
         // SAFETY: it was just written.
         unsafe { room.assume_init() }
+    }
+
+    /// Drops a handle. If it is the last, `empty` sees the node first, and the allocation is kept.
+    #[inline]
+    pub(super) fn release(mut node: Arc<Self>, empty: impl FnOnce(&mut Self)) {
+        if Arc::strong_count(&node) > 1 {
+            return;
+        }
+        let Some(last) = Arc::get_mut(&mut node) else { return };
+        empty(last);
+        let place = Arc::into_raw(node).cast_mut();
+        // SAFETY: `MaybeUninit` keeps the layout. This was the only handle, strong or weak, so the
+        // node is dropped here and nowhere else.
+        let room = unsafe {
+            let room = Arc::from_raw(place.cast::<MaybeUninit<Self>>());
+            place.drop_in_place();
+            room
+        };
+        // A thread that is ending keeps nothing.
+        let _ = ROOMS.try_with(|rooms| {
+            let mut rooms = rooms.borrow_mut();
+            if rooms.len() < SPARE_ROOMS {
+                rooms.push(room);
+            }
+        });
     }
 
     /// What it computes.
@@ -122,13 +158,11 @@ impl Drop for Node {
         // A shared node is only let go of. Should another thread do so too meanwhile, that node's
         // own `drop` takes over, one frame deeper.
         let is_last = |value: &Value| Arc::strong_count(&value.node) == 1;
-        while let Some(mut value) = orphans.pop() {
-            if is_last(&value)
-                && let Some(node) = Arc::get_mut(&mut value.node)
-            {
+        while let Some(value) = orphans.pop() {
+            Self::release(value.node, |node| {
                 let inputs = &mut node.state.get_mut().recipe.inputs;
                 std::iter::from_fn(|| inputs.pop()).filter(is_last).for_each(|it| orphans.push(it));
-            }
+            });
         }
     }
 }

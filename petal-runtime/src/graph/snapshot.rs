@@ -3,7 +3,7 @@
 //! Each node is locked once and alone, so computes that share nodes neither wait for each other
 //! nor see a node change halfway.
 
-use std::{iter::once, ops::Range, sync::Arc};
+use std::{iter::once_with, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
@@ -22,6 +22,16 @@ pub struct Leaf {
     pub data: Option<Strided>,
 }
 
+impl Leaf {
+    #[cold]
+    fn unknown(&self) -> Error {
+        Error::Unknown {
+            shape: Box::new(self.value.shape().clone()),
+            at: self.value.node.location(),
+        }
+    }
+}
+
 /// A graph as it stood at one moment.
 #[derive(Default)]
 pub struct Snapshot {
@@ -37,9 +47,24 @@ pub struct Snapshot {
     pub closures: Vec<Closure>,
 }
 
+/// An array that is yet to be visited.
+enum Pending {
+    /// It has been, by another path.
+    Known(Port),
+    New(Value, Paths),
+}
+
+/// How many ways lead to a node. One that only a single recipe holds needs no place in the table.
+#[derive(Clone, Copy, PartialEq)]
+enum Paths {
+    One,
+    Many,
+}
+
 /// A node whose inputs are being visited. Their ports gather on top of the stack.
 struct Open {
     value: Value,
+    paths: Paths,
     /// How many arrays are pending once its inputs are done.
     height: usize,
     inputs: u32,
@@ -51,7 +76,7 @@ struct Open {
 #[derive(Default)]
 pub struct Walk {
     seen: HashMap<(usize, u32), Port>,
-    pending: Vec<Value>,
+    pending: Vec<Pending>,
     open: Vec<Open>,
     /// Whether it goes on below a computed array that still has its history.
     sees_history: bool,
@@ -82,12 +107,15 @@ impl Snapshot {
         for value in floor {
             walk.seen.insert(value.id(), self.add_leaf(value.clone(), None));
         }
-        walk.pending.extend(roots.iter().rev().cloned());
+        walk.pending.extend(roots.iter().rev().map(|root| Pending::New(root.clone(), Paths::Many)));
         // The list of roots serves as the stack of ports, on which only they remain.
-        while let Some(value) = walk.pending.pop() {
-            let known = walk.seen.get(&value.id()).copied();
-            if let Some(port) = known.or_else(|| self.open(value, walk)) {
-                self.graph.roots.push(port);
+        while let Some(pending) = walk.pending.pop() {
+            match pending {
+                Pending::Known(port) => self.graph.roots.push(port),
+                Pending::New(value, Paths::Many) if walk.seen.contains_key(&value.id()) => {
+                    self.graph.roots.push(walk.seen[&value.id()]);
+                }
+                Pending::New(value, paths) => self.open(value, paths, walk),
             }
             while let Some(open) = walk.open.pop_if(|open| open.height == walk.pending.len()) {
                 self.close(open, walk);
@@ -104,7 +132,9 @@ impl Snapshot {
         edges.clear();
         roots.clear();
         // Readers first, so that each node goes alone.
-        while self.nodes.pop().is_some() {}
+        while let Some(node) = self.nodes.pop() {
+            Node::release(node, |_| {});
+        }
         self.leaves.clear();
         self.scalars.clear();
         self.closures.clear();
@@ -112,7 +142,7 @@ impl Snapshot {
 
     /// Queues the inputs of a new array, or makes it a leaf.
     #[inline]
-    fn open(&mut self, value: Value, walk: &mut Walk) -> Option<Port> {
+    fn open(&mut self, value: Value, paths: Paths, walk: &mut Walk) {
         let state = value.node.state();
         let is_open = walk.sees_history && !state.recipe.inputs.is_empty();
         let data = state.data(value.output).filter(|_| !is_open);
@@ -120,8 +150,10 @@ impl Snapshot {
             let (id, data) = (value.id(), data.cloned());
             drop(state);
             let port = self.add_leaf(value, data);
-            walk.seen.insert(id, port);
-            return Some(port);
+            if paths == Paths::Many {
+                walk.seen.insert(id, port);
+            }
+            return self.graph.roots.push(port);
         }
         let Recipe { inputs, scalars, closures } = &state.recipe;
         let span = |start: usize, len: usize| start as u32..(start + len) as u32;
@@ -131,43 +163,47 @@ impl Snapshot {
         // One by one: these lists are too short to be worth a call of `memcpy`.
         scalars.iter().for_each(|&bits| self.scalars.push(bits));
         closures.iter().for_each(|closure| self.closures.push(closure.clone()));
-        walk.pending.extend(inputs.iter().rev().cloned());
+        walk.pending.extend(inputs.iter().rev().map(|input| {
+            if Arc::strong_count(&input.node) == 1 {
+                return Pending::New(input.clone(), Paths::One);
+            }
+            let known = walk.seen.get(&input.id()).copied();
+            known.map_or_else(|| Pending::New(input.clone(), Paths::Many), Pending::Known)
+        }));
         drop(state);
-        // `extend` writes in place, where `push` would copy through the stack and stall.
-        walk.open.extend(once(Open {
+        // `once_with` is written in place, where `push` would copy through the stack and stall.
+        walk.open.extend(once_with(|| Open {
             value,
+            paths,
             height,
             inputs: count,
             scalars: spans.0,
             closures: spans.1,
         }));
-        None
     }
 
     /// Adds the entry of a node whose inputs are done.
     #[inline]
-    fn close(&mut self, Open { value, inputs, scalars, closures, .. }: Open, walk: &mut Walk) {
+    fn close(&mut self, open: Open, walk: &mut Walk) {
+        let Open { value, paths, inputs, scalars, closures, .. } = open;
         let Graph { entries, edges, roots: ports, .. } = &mut self.graph;
         let (entry, first_edge) = (entries.len() as u32, edges.len() as u32);
         ports.drain(ports.len() - inputs as usize..).for_each(|port| edges.push(port));
-        let form = value.node.form().clone();
-        for output in 0..form.outputs().len() as u32 {
-            walk.seen.entry((value.id().0, output)).or_insert(Port::Node { entry, output });
+        let (form, edges) = (value.node.form(), first_edge..edges.len() as u32);
+        if paths == Paths::Many {
+            for output in 0..form.outputs().len() as u32 {
+                walk.seen.entry((value.id().0, output)).or_insert(Port::Node { entry, output });
+            }
         }
-        entries.extend(once(Entry {
-            form,
-            edges: first_edge..edges.len() as u32,
-            scalars,
-            closures,
-        }));
+        entries.extend(once_with(|| Entry { form: form.clone(), edges, scalars, closures }));
         ports.push(Port::Node { entry, output: value.output });
         self.nodes.push(value.node);
     }
 
     #[inline]
     fn add_leaf(&mut self, value: Value, data: Option<Strided>) -> Port {
-        self.graph.leaves.push(value.array().clone());
-        self.leaves.push(Leaf { value, data });
+        self.graph.leaves.extend_from_slice(std::slice::from_ref(value.array()));
+        self.leaves.extend(once_with(|| Leaf { value, data }));
         Port::Leaf(self.leaves.len() as u32 - 1)
     }
 
@@ -188,23 +224,25 @@ impl Snapshot {
 
     /// What the graph runs on, or an error if it depends on an unknown.
     pub fn bindings(&self) -> Result<Bindings> {
-        let mut bindings = Bindings::default();
-        self.bind(&mut bindings)?;
+        let leaves = self.leaves.iter().map(|leaf| leaf.data.clone().ok_or_else(|| leaf.unknown()));
+        let mut bindings =
+            Bindings { leaves: leaves.collect::<Result<_>>()?, ..Bindings::default() };
+        self.bind_entries(&mut bindings);
         Ok(bindings)
     }
 
-    /// Makes empty bindings what [`Self::bindings`] returns.
-    pub fn bind(&self, bindings: &mut Bindings) -> Result<()> {
-        for Leaf { value, data } in &self.leaves {
-            let Some(data) = data else {
-                let shape = Box::new(value.shape().clone());
-                return Err(Error::Unknown { shape, at: value.node.location() });
-            };
-            bindings.leaves.push(data.clone());
+    /// Makes empty bindings what [`Self::bindings`] returns. The leaves give up their data.
+    pub fn bind(&mut self, bindings: &mut Bindings) -> Result<()> {
+        for leaf in &mut self.leaves {
+            bindings.leaves.push(leaf.data.take().ok_or_else(|| leaf.unknown())?);
         }
+        self.bind_entries(bindings);
+        Ok(())
+    }
+
+    fn bind_entries(&self, bindings: &mut Bindings) {
         bindings.scalars.extend_from_slice(&self.scalars);
         bindings.closures.extend_from_slice(&self.closures);
         bindings.locations.extend(self.nodes.iter().map(|node| node.location()));
-        Ok(())
     }
 }

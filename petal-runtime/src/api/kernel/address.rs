@@ -50,7 +50,7 @@ pub(super) fn addresses(
     first: usize,
 ) -> Result<Vec<Address>> {
     let axes = tape.inputs[input].value.shape().ranges().iter().zip(tape.subscripts(input, first));
-    let address = |(axis, (&range, subscript)): (usize, (&Range, &Subscript))| {
+    let address = |(axis, (&range, subscript)): (usize, (&Range, Subscript))| {
         let Some(form) = &forms[subscript.value as usize] else { return Ok(Address::Computed) };
         let domain: SmallVec<[Range; 2]> = form
             .terms

@@ -71,7 +71,8 @@ pub(super) fn build(
     arrays: &mut Made,
 ) -> Result<()> {
     let mut key = MemoKey::default();
-    key.word((roots.len() as u64) << 1 | evidence as u64).value(indices);
+    key.word((roots.len() as u64) << 1 | evidence as u64);
+    indices.write_key(&mut key);
     roots.iter().for_each(|root| _ = key.word(root.id.into()).scalar(root.dtype));
     tape.write_key(&mut key);
     let make = || Planner::plan(tape, roots, indices, evidence).map(Rc::new).map_err(Box::new);

@@ -5,6 +5,7 @@
 
 use std::{
     cell::Cell,
+    iter::once_with,
     mem::ManuallyDrop,
     ops::{Deref, DerefMut},
 };
@@ -47,6 +48,10 @@ impl IndexSet {
         self.0 == 0
     }
 
+    pub fn write_key(self, key: &mut MemoKey) {
+        key.word(self.0 as u64).word((self.0 >> 64) as u64);
+    }
+
     /// The members, outermost first.
     pub fn iter(self) -> impl Iterator<Item = IndexId> {
         let end = (u128::BITS - self.0.leading_zeros()) as usize;
@@ -75,11 +80,31 @@ pub(super) enum Boundary {
 }
 
 /// One subscript of a read.
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Subscript {
     /// An `i64` entry.
     pub(super) value: Id,
     pub(super) mode: Mode,
+}
+
+impl Subscript {
+    #[inline]
+    fn packed(self) -> u64 {
+        let mode = match self.mode {
+            Mode::Bounded(boundary) => boundary as u64,
+            Mode::Exact => 3,
+            Mode::Guarded => 4,
+        };
+        u64::from(self.value) | mode << 32
+    }
+
+    fn unpacked(word: u64) -> Self {
+        let [a, b, c] = [Boundary::Wrap, Boundary::Clamp, Boundary::Mirror].map(Mode::Bounded);
+        Self {
+            value: word as Id,
+            mode: [a, b, c, Mode::Exact, Mode::Guarded][(word >> 32) as usize],
+        }
+    }
 }
 
 /// What a reduction yields.
@@ -223,7 +248,8 @@ pub(super) struct Tape {
     words: Vec<u64>,
     /// The entries that do not fit a word.
     wide: Vec<Entry>,
-    pub subscripts: Vec<Subscript>,
+    /// One word for each.
+    subscripts: Vec<u64>,
     pub indices: Vec<Index>,
     /// Distinct arrays.
     pub inputs: Vec<Input>,
@@ -283,11 +309,12 @@ impl DerefMut for Reel {
 }
 
 impl Tape {
+    /// Appends an entry. Making it anew for the rare case keeps it in registers for the common one.
     #[inline(always)]
-    pub fn push(&mut self, entry: Entry) -> Id {
-        let word = match entry.packed() {
+    pub fn push(&mut self, entry: impl Fn() -> Entry) -> Id {
+        let word = match entry().packed() {
             Some(word) => word,
-            None => self.push_wide(entry),
+            None => self.push_wide(entry()),
         };
         let id = self.words.len() as Id;
         self.words.push(word);
@@ -312,16 +339,30 @@ impl Tape {
     /// The number of an input, which is added unless it is one already.
     #[inline]
     pub fn input(&mut self, name: &'static str, value: &Value) -> usize {
-        self.inputs.iter().position(|input| input.value.id() == value.id()).unwrap_or_else(|| {
-            let namesake = self.inputs.iter().take_while(|input| input.name != name).count();
-            self.inputs.push(Input { name, value: value.clone(), namesake });
-            self.inputs.len() - 1
-        })
+        let known = self.inputs.iter().position(|input| input.value.id() == value.id());
+        known.unwrap_or_else(|| self.add_input(name, value))
+    }
+
+    fn add_input(&mut self, name: &'static str, value: &Value) -> usize {
+        // Names are too short to be worth a call of `memcmp`.
+        let differs = |input: &&Input| input.name.bytes().ne(name.bytes());
+        let namesake = self.inputs.iter().take_while(differs).count();
+        self.inputs.extend(once_with(|| Input { name, value: value.clone(), namesake }));
+        self.inputs.len() - 1
+    }
+
+    /// Appends a read of `value`, which has an axis for each subscript.
+    #[inline]
+    pub fn read(&mut self, name: &'static str, value: &Value, subscripts: &[Subscript]) -> Id {
+        let (input, first) = (self.input(name, value), self.subscripts.len());
+        subscripts.iter().for_each(|subscript| self.subscripts.push(subscript.packed()));
+        self.push(|| Entry::Read { input, first })
     }
 
     /// The subscripts of a [`Entry::Read`].
-    pub fn subscripts(&self, input: usize, first: usize) -> &[Subscript] {
-        &self.subscripts[first..][..self.inputs[input].value.shape().rank()]
+    pub fn subscripts(&self, input: usize, first: usize) -> SmallVec<[Subscript; 4]> {
+        let words = &self.subscripts[first..][..self.inputs[input].value.shape().rank()];
+        words.iter().copied().map(Subscript::unpacked).collect()
     }
 
     /// The entries that `entry` is computed from, the body of a reduction aside.
@@ -377,7 +418,7 @@ impl Tape {
         0..self.words.len() as Id
     }
 
-    /// Ends a key with words that determine every form made from this tape.
+    /// Appends words that determine every form made from this tape.
     pub fn write_key(&self, key: &mut MemoKey) {
         key.word(self.wide.len() as u64 | (self.indices.len() as u64) << 32);
         self.wide.iter().for_each(|entry| _ = key.value(entry));
@@ -391,15 +432,7 @@ impl Tape {
         for input in &self.inputs {
             key.word(input.namesake as u64).input(&input.value);
         }
-        let subscript = |&Subscript { value, mode }| {
-            let mode = match mode {
-                Mode::Bounded(boundary) => boundary as u64,
-                Mode::Exact => 3,
-                Mode::Guarded => 4,
-            };
-            u64::from(value) | mode << 32
-        };
-        key.lists(&self.words, self.subscripts.iter().map(subscript));
+        key.list(&self.words).list(&self.subscripts);
     }
 }
 

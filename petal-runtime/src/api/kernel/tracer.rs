@@ -80,7 +80,7 @@ impl Tracer {
             _ => self.checked(Err(self.misfit(&names, &shape))),
         };
         std::array::from_fn(|axis| {
-            self.declare(first + axis, names[axis], ranges.map(|ranges| ranges[axis]))
+            self.declare(first + axis, names[axis], ranges.map(|ranges| &ranges[axis]))
         })
     }
 
@@ -122,7 +122,7 @@ impl Tracer {
     /// An integer literal in a subscript.
     #[inline]
     pub fn constant(&self, value: i64) -> Traced<'_, i64> {
-        Traced::new(self, self.push(Entry::Constant(value)))
+        Traced::new(self, self.push(|| Entry::Constant(value)))
     }
 
     /// Gives scalars with one `spelling` one slot, and so one register. Scalars that only happen
@@ -183,13 +183,14 @@ impl Tracer {
     }
 
     #[inline(always)]
-    pub(super) fn push(&self, entry: Entry) -> Id {
+    pub(super) fn push(&self, entry: impl Fn() -> Entry) -> Id {
         self.tape.borrow_mut().push(entry)
     }
 
     #[inline(always)]
     pub(super) fn apply(&self, operation: impl Into<Operation>, operands: &[Id]) -> Id {
-        self.push(Entry::Apply(operation.into(), Operands::new(operands)))
+        let operation = operation.into();
+        self.push(|| Entry::Apply(operation, Operands::new(operands)))
     }
 
     /// The value, unless it is an error, which then fails the kernel.
@@ -205,7 +206,7 @@ impl Tracer {
     }
 
     pub(super) fn missing(&self) -> Id {
-        self.push(Entry::Missing)
+        self.push(|| Entry::Missing)
     }
 
     /// Why the indices `names` cannot run over `shape`.
@@ -226,14 +227,23 @@ impl Tracer {
     }
 
     #[inline]
-    fn declare(&self, number: usize, name: &'static str, stated: Option<Range>) -> Traced<'_, i64> {
-        let mut tape = self.tape.borrow_mut();
-        while tape.indices.len() <= number {
-            tape.indices.push(Index::default());
+    fn declare(
+        &self,
+        number: usize,
+        name: &'static str,
+        stated: Option<&Range>,
+    ) -> Traced<'_, i64> {
+        self.describe(number, name, stated);
+        Traced::new(self, self.push(|| Entry::Index(number)))
+    }
+
+    fn describe(&self, number: usize, name: &'static str, stated: Option<&Range>) {
+        let indices = &mut self.tape.borrow_mut().indices;
+        let stated = stated.or_else(|| self.known.as_ref()?.get(number)?.as_ref());
+        while indices.len() <= number {
+            indices.push(Index::default());
         }
-        let known = self.known.as_ref().and_then(|known| *known.get(number)?);
-        tape.indices[number] = Index { name, stated: stated.or(known) };
-        Traced::new(self, tape.push(Entry::Index(number)))
+        indices[number] = Index { name, stated: stated.copied() };
     }
 
     #[inline]
@@ -245,16 +255,16 @@ impl Tracer {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn scalar(&self, dtype: DType, bits: &[u64]) -> Id {
         let mut tape = self.tape.borrow_mut();
         let slot = tape.scalars.len() as u32;
         bits.iter().for_each(|&bits| tape.scalars.push(bits));
-        tape.push(Entry::Scalar { slot, dtype })
+        tape.push(|| Entry::Scalar { slot, dtype })
     }
 
     /// A literal stays real among complex numbers, as it does in `z * 2.0`.
-    #[inline]
+    #[inline(always)]
     fn float_of(&self, dtype: DType, single: u32, double: u64) -> Id {
         match dtype.prim() {
             Some(Prim::F32) => self.scalar(DType::Prim(Prim::F32), &[single.into()]),
@@ -293,7 +303,7 @@ impl Tracer {
     pub(super) fn whole(&self, name: &'static str, array: Attempt<&Value>) -> Id {
         let Some(array) = self.checked(array) else { return self.missing() };
         let input = self.tape.borrow_mut().input(name, array);
-        self.push(Entry::Whole(input))
+        self.push(|| Entry::Whole(input))
     }
 
     pub(super) fn element(
@@ -310,10 +320,7 @@ impl Tracer {
                 shape.rank()
             ));
         }
-        let mut tape = self.tape.borrow_mut();
-        let (input, first) = (tape.input(name, array), tape.subscripts.len());
-        subscripts.iter().for_each(|&subscript| tape.subscripts.push(subscript));
-        tape.push(Entry::Read { input, first })
+        self.tape.borrow_mut().read(name, array, subscripts)
     }
 
     /// The value of an integer that depends on no array or index, as an `i64` if it fits one.
@@ -335,7 +342,7 @@ impl Tracer {
     /// An integer of any type as part of a subscript: an `i64`, and a constant if it can be.
     pub(super) fn widen(&self, root: Root) -> Id {
         if let Some(value) = self.known_integer(root) {
-            return self.push(Entry::Constant(value));
+            return self.push(|| Entry::Constant(value));
         }
         let id = match root.dtype {
             DType::Prim(Prim::I64) => return root.id,
@@ -349,7 +356,7 @@ impl Tracer {
     /// A `u32` that is to be built into the code, as a constant if it can be.
     pub(super) fn fixed(&self, id: Id) -> Id {
         let known = self.known_integer(Root { id, dtype: DType::Prim(Prim::U32) });
-        known.map_or(id, |value| self.push(Entry::Constant(value)))
+        known.map_or(id, |value| self.push(|| Entry::Constant(value)))
     }
 
     /// An unsigned integer, lowered to `limit`.
@@ -360,10 +367,10 @@ impl Tracer {
     /// The first entry of a reduction. If it has several results, the others follow.
     pub(super) fn reduce(&self, reduction: Reduction, body: Root, indices: &[Traced<i64>]) -> Id {
         let over = self.index_set(indices);
-        let first = self.push(Entry::Reduce { reduction, body, over, output: 0 });
+        let first = self.push(|| Entry::Reduce { reduction, body, over, output: 0 });
         if let Reduction::Place(_) = reduction {
             for output in 1..indices.len() as u32 {
-                self.push(Entry::Reduce { reduction, body, over, output });
+                self.push(|| Entry::Reduce { reduction, body, over, output });
             }
         }
         first

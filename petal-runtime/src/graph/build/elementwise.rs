@@ -199,7 +199,7 @@ pub fn common_shape(values: &[Value], at: Location) -> Result<Shape> {
 }
 
 /// The same arrays on their common shape. Those that have it already are returned as they are.
-pub fn broadcast(values: &[Value], at: Location) -> Result<SmallVec<[Value; 2]>> {
+pub fn broadcast(values: &[Value], at: Location) -> Result<SmallVec<[Value; 3]>> {
     if values.windows(2).all(|pair| pair[0].shape().ranges() == pair[1].shape().ranges()) {
         return Ok(values.into());
     }
