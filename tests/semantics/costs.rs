@@ -41,11 +41,13 @@ fn warm_allocations<R>(mut work: impl FnMut() -> R) -> usize {
 }
 
 #[test]
-fn an_operation_is_one_allocation() {
+fn an_operation_is_at_most_one_allocation() {
     let x = lazy([[1.0; 4]; 4]);
     assert_eq!(warm_allocations(|| &x * 2.0), 1);
     assert_eq!(warm_allocations(|| x.reshape(transform!(i j => j, i + 1))), 1);
-    assert_eq!(warm_allocations(|| x.overwrite(x.reshape(peel(1))).sum()), 3);
+    assert_eq!(warm_allocations(|| lazy_kernel!(i j => x[i - 1, j] + 2.0 * x[i, j + 1])), 1);
+    // The inner nodes take the place of those that were dropped.
+    assert_eq!(warm_allocations(|| x.overwrite(x.reshape(peel(1))).sum()), 1);
 }
 
 #[test]

@@ -85,7 +85,8 @@ pub fn clear() {
 
 /// Uninitialised bytes, aligned to 64, that go back to the pool on drop.
 pub struct Block {
-    chunk: ManuallyDrop<Chunk>,
+    /// Boxed once, so that a block moves in registers ever after.
+    chunk: ManuallyDrop<Box<Chunk>>,
     len: usize,
 }
 
@@ -134,14 +135,14 @@ impl fmt::Debug for Block {
 }
 
 #[inline]
-fn acquire(pool: &Mutex<Pool>, bytes: usize) -> Option<Chunk> {
+fn acquire(pool: &Mutex<Pool>, bytes: usize) -> Option<Box<Chunk>> {
     let class = SizeClass::holding(bytes);
     let reused = pool.lock().reuse(class);
     reused.or_else(|| acquire_from_system(pool, class))
 }
 
 #[cold]
-fn acquire_from_system(pool: &Mutex<Pool>, class: SizeClass) -> Option<Chunk> {
+fn acquire_from_system(pool: &Mutex<Pool>, class: SizeClass) -> Option<Box<Chunk>> {
     let chunk = Chunk::new(class.capacity).or_else(|| {
         // What waits in the pool may be just what the system lacks.
         let waiting = pool.lock().take_all();
@@ -153,11 +154,11 @@ fn acquire_from_system(pool: &Mutex<Pool>, class: SizeClass) -> Option<Chunk> {
     pool.stats.fresh_allocations += 1;
     pool.count_live(class.capacity);
     evict_excess(pool);
-    Some(chunk)
+    Some(Box::new(chunk))
 }
 
 #[inline]
-fn release(pool: &Mutex<Pool>, chunk: Chunk) {
+fn release(pool: &Mutex<Pool>, chunk: Box<Chunk>) {
     let mut pool = pool.lock();
     pool.put(chunk);
     if pool.is_over_budget() {
@@ -195,7 +196,7 @@ impl SizeClass {
 }
 
 struct Waiting {
-    chunk: Chunk,
+    chunk: Box<Chunk>,
     /// The value of [`Pool::releases`] when it was freed.
     since: u64,
 }
@@ -223,7 +224,7 @@ impl Pool {
     }
 
     #[inline]
-    fn reuse(&mut self, class: SizeClass) -> Option<Chunk> {
+    fn reuse(&mut self, class: SizeClass) -> Option<Box<Chunk>> {
         // Fresh pages are so dear that a large request takes a chunk of up to twice its size.
         let choices = if class.capacity < HUGE_PAGE { 1 } else { 1 + CLASSES_PER_DOUBLING };
         let queues = self.classes.get_mut(class.index..)?;
@@ -234,7 +235,7 @@ impl Pool {
     }
 
     #[inline]
-    fn put(&mut self, chunk: Chunk) {
+    fn put(&mut self, chunk: Box<Chunk>) {
         let class = SizeClass::holding(chunk.capacity());
         if self.classes.len() <= class.index {
             self.classes.resize_with(class.index + 1, VecDeque::new);
@@ -272,7 +273,7 @@ impl Pool {
         self.stats.live_bytes + self.stats.pooled_bytes > self.recent_peak() / 2 * 3 + SLACK
     }
 
-    fn take_oldest(&mut self) -> Option<Chunk> {
+    fn take_oldest(&mut self) -> Option<Box<Chunk>> {
         let queues = self.classes.iter_mut().filter(|queue| !queue.is_empty());
         let chunk = queues.min_by_key(|queue| queue[0].since)?.pop_front()?.chunk;
         self.stats.pooled_bytes -= chunk.capacity();

@@ -189,11 +189,6 @@ impl Strided {
         let wanted = DType::of::<T>();
         assert!(self.dtype == wanted, "cannot view an array of {} as {wanted}", self.dtype);
         let Layout { dims, strides } = self.layout();
-        if dims.is_empty() {
-            let shape = IxDyn::zeros(0).strides(IxDyn::zeros(0));
-            // SAFETY: as below, for the one element.
-            return unsafe { ArrayViewD::from_shape_ptr(shape, self.origin.cast()) };
-        }
         // ndarray takes no negative strides here, so start at the lowest address and then invert.
         // An empty view keeps strides of 0, since its pointer may not be moved.
         let axes = if self.layout.is_empty() { 0..0 } else { 0..dims.len() };

@@ -42,13 +42,21 @@ impl MemoKey {
 
     #[inline]
     fn digest(&self) -> u64 {
-        const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
+        /// The powers of a large odd number. Products that do not wait for each other are quick.
+        const WEIGHTS: [u64; SHORT] = {
+            let (mut weights, mut place) = ([0x9e37_79b9_7f4a_7c15u64; SHORT], 1);
+            while place < SHORT {
+                weights[place] = weights[place - 1].wrapping_mul(weights[0]);
+                place += 1;
+            }
+            weights
+        };
         if self.words.len() > SHORT {
             return FixedState::default().hash_one(&self.words[..]);
         }
-        self.words.iter().fold(0, |hash, word| {
-            let product = u128::from(hash ^ !word) * ODD;
-            product as u64 ^ (product >> 64) as u64
+        self.words.iter().zip(&WEIGHTS).fold(0u64, |hash, (word, &weight)| {
+            let product = u128::from(!word) * u128::from(weight);
+            hash.wrapping_add(product as u64 ^ (product >> 64) as u64)
         })
     }
 

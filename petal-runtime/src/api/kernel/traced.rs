@@ -386,7 +386,9 @@ impl<'k, T: Scalar> Values<'k> for Traced<'k, T> {
     type Arrays = LazyArray<T>;
 
     fn roots(self, tracer: &Tracer) -> SmallVec<[Root; 4]> {
-        SmallVec::from_buf_and_len([self.root_in(tracer); 4], 1)
+        let mut roots = SmallVec::new();
+        roots.push(self.root_in(tracer));
+        roots
     }
 
     fn from_ids(tracer: &'k Tracer, next: &mut dyn FnMut() -> Id) -> Self {
