@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use crate::numbers::{Dice, Sample};
 
-/// Arrays never grow past this many elements.
+/// Arrays grow past this many elements only if the first is large.
 const MAX_SIZE: usize = 6000;
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +37,9 @@ pub enum Move {
     Normalize,
     Closure,
     Strings,
+    Persist,
+    Kernel,
+    Numeric,
 }
 
 const MOVES: &[Move] = {
@@ -71,6 +74,20 @@ const MOVES: &[Move] = {
         Normalize,
         Closure,
         Strings,
+        Persist,
+        Kernel,
+        Kernel,
+        Kernel,
+        Kernel,
+        Kernel,
+        Kernel,
+        Numeric,
+        Numeric,
+        Numeric,
+        Numeric,
+        Numeric,
+        Numeric,
+        Numeric,
     ]
 };
 
@@ -91,8 +108,8 @@ pub struct Recipe {
     pub steps: Vec<Step>,
 }
 
-pub fn recipes() -> impl Strategy<Value = Recipe> {
-    let dims = prop_oneof![
+pub fn small() -> impl Strategy<Value = Recipe> {
+    recipes(prop_oneof![
         1 => prop::collection::vec(0..4usize, 0..4),
         2 => prop::collection::vec(1..400usize, 1),
         5 => prop::collection::vec(1..44usize, 2),
@@ -100,7 +117,21 @@ pub fn recipes() -> impl Strategy<Value = Recipe> {
             .prop_map(|(short, long, is_wide)| if is_wide { vec![short, long] } else { vec![long, short] }),
         3 => prop::collection::vec(1..13usize, 3),
         1 => prop::collection::vec(1..7usize, 4),
-    ];
+    ])
+}
+
+/// Arrays that the cost model cuts of its own accord.
+pub fn large() -> impl Strategy<Value = Recipe> {
+    recipes(prop_oneof![
+        1 => prop::collection::vec(70_000..200_000usize, 1),
+        3 => prop::collection::vec(250..500usize, 2),
+        1 => (1..9usize, 15_000..30_000usize).prop_map(|(short, long)| vec![short, long]),
+        1 => (15_000..30_000usize, 1..9usize).prop_map(|(long, short)| vec![long, short]),
+        2 => prop::collection::vec(30..70usize, 3),
+    ])
+}
+
+fn recipes(dims: impl Strategy<Value = Vec<usize>>) -> impl Strategy<Value = Recipe> {
     let back = prop_oneof![4 => Just(0), 1 => 0..4usize];
     let repeats = prop_oneof![3 => Just(1), 1 => 1..6usize];
     let step =
@@ -117,16 +148,21 @@ pub fn recipes() -> impl Strategy<Value = Recipe> {
 }
 
 impl Recipe {
-    /// The results, built anew. Floats are summed only if `rounds` allows it.
-    pub fn build<T: Sample>(&self, rounds: bool) -> Vec<LazyArray<T>> {
-        let first = input(&self.dims, &mut Dice::new(self.seed), rounds);
+    /// The elements of the first array.
+    pub fn first<T: Sample>(&self, rounds: bool) -> ndarray::ArrayD<T> {
+        elements(&self.dims, &mut Dice::new(self.seed), rounds)
+    }
+
+    /// The results, built anew. Float sums are inexact only if `rounds` allows it.
+    pub fn build<T: Sample>(&self, first: LazyArray<T>, rounds: bool) -> Vec<LazyArray<T>> {
+        let max_size = MAX_SIZE.max(2 * first.size());
         let (mut arrays, mut results) = (vec![first], Vec::new());
         for step in &self.steps {
             let mut array = arrays[arrays.len() - 1 - step.back.min(arrays.len() - 1)].clone();
             for _ in 0..step.repeats {
                 let mut builder = Builder { dice: Dice::new(step.seed), earlier: &arrays, rounds };
                 let next = builder.apply(step.kind, &array).unwrap_or(array.clone());
-                if next.size() <= MAX_SIZE {
+                if next.size() <= max_size {
                     array = next.reshape(collapse());
                 }
             }
@@ -139,14 +175,14 @@ impl Recipe {
 }
 
 /// Random elements in a random layout.
-fn input<T: Sample>(dims: &[usize], dice: &mut Dice, is_tame: bool) -> LazyArray<T> {
+fn elements<T: Sample>(dims: &[usize], dice: &mut Dice, is_tame: bool) -> ndarray::ArrayD<T> {
     let is_column_major = dice.below(4) == 0;
     let shape = ndarray::ShapeBuilder::set_f(dims, is_column_major);
     let mut array = ndarray::ArrayD::from_shape_simple_fn(shape, || T::sample(dice, is_tame));
     if !dims.is_empty() && dice.below(4) == 0 {
         array.invert_axis(ndarray::Axis(dice.below(dims.len())));
     }
-    lazy(array)
+    array
 }
 
 fn range(start: usize, end: usize, step: usize) -> Range {
@@ -168,28 +204,40 @@ fn with_range(shape: &Shape, axis: usize, range: Range) -> Shape {
     shape.ranges().iter().enumerate().map(|(at, it)| if at == axis { range } else { *it }).collect()
 }
 
-struct Builder<'a, T> {
-    dice: Dice,
-    earlier: &'a [LazyArray<T>],
-    rounds: bool,
+pub struct Builder<'a, T> {
+    pub dice: Dice,
+    pub earlier: &'a [LazyArray<T>],
+    pub rounds: bool,
 }
 
 impl<T: Sample> Builder<'_, T> {
+    pub fn input(&mut self, dims: &[usize]) -> LazyArray<T> {
+        lazy(elements::<T>(dims, &mut self.dice, self.rounds))
+    }
+
+    /// Something like `x` whose sums and sums of products may be compared bit for bit.
+    pub fn summable(&self, x: &LazyArray<T>) -> LazyArray<T> {
+        match T::IS_FLOAT && !self.rounds {
+            true => ((x.cast::<f32>() * 4.0).cast::<i8>() % 4).cast(),
+            false => x.clone(),
+        }
+    }
+
     /// An array of the same shape: an earlier one if there is one.
-    fn partner(&mut self, x: &LazyArray<T>) -> LazyArray<T> {
+    pub fn partner(&mut self, x: &LazyArray<T>) -> LazyArray<T> {
         let alike: Vec<_> =
             self.earlier.iter().filter(|it| it.dimensions() == x.dimensions()).collect();
         match alike.get(self.dice.below(alike.len() + 1)) {
             Some(&earlier) => earlier.clone(),
-            None => input(&x.dimensions(), &mut self.dice, self.rounds),
+            None => self.input(&x.dimensions()),
         }
     }
 
-    fn scalar(&mut self) -> LazyArray<T> {
+    pub fn scalar(&mut self) -> LazyArray<T> {
         lazy(T::sample(&mut self.dice, true))
     }
 
-    fn combine(&mut self, a: LazyArray<T>, b: LazyArray<T>) -> LazyArray<T> {
+    pub fn combine(&mut self, a: LazyArray<T>, b: LazyArray<T>) -> LazyArray<T> {
         match self.dice.below(8) {
             0 => a * b,
             1 => a.maximum(b),
@@ -222,6 +270,7 @@ impl<T: Sample> Builder<'_, T> {
         let is_empty = axes.iter().any(|&axis| x.dimensions()[axis] == 0);
         match self.dice.below(4) {
             0 | 1 if !T::IS_FLOAT || self.rounds => x.sum_axes(axes),
+            0 => self.summable(x).sum_axes(axes),
             _ if is_empty => x.cast::<i32>().product_axes(axes).cast(),
             2 => x.min_axes(axes),
             3 if axes.len() == 1 && !self.rounds => x.argmax_axis(axes[0]).cast(),
@@ -229,12 +278,12 @@ impl<T: Sample> Builder<'_, T> {
         }
     }
 
-    fn apply(&mut self, kind: Move, x: &LazyArray<T>) -> Option<LazyArray<T>> {
+    pub fn apply(&mut self, kind: Move, x: &LazyArray<T>) -> Option<LazyArray<T>> {
         let (dims, shape, rank) = (x.dimensions(), x.shape(), x.rank());
         let axis = (rank > 0).then(|| self.dice.below(rank));
         let reach = 1 + self.dice.below(4) / 3;
         Some(match kind {
-            Move::Input => input(&dims, &mut self.dice, self.rounds),
+            Move::Input => self.input(&dims),
             Move::Binary => {
                 let other = self.partner(x);
                 self.combine(x.clone(), other)
@@ -363,6 +412,10 @@ impl<T: Sample> Builder<'_, T> {
                 self.combine(x - a, b)
             }
             Move::Closure => zip((x, &self.partner(x))).map(|(a, b)| if a < b { b } else { a }),
+            Move::Persist => x.persist().ok()?,
+            Move::Kernel => self.kernel(x)?,
+            Move::Numeric => self.numeric(x, axis?)?,
+            Move::Strings if x.size() > MAX_SIZE => return None,
             Move::Strings => {
                 let text = x.map(|value| (value, value.canonical().to_string())).roll(axis?, 1);
                 text.map(
