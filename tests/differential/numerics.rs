@@ -1,4 +1,4 @@
-//! Steps of random programs that use keys, sorting, products, loops, complex numbers and masks.
+//! Steps of random programs that use keys, sorts, products, loops, masks and gradients.
 
 use petal::prelude::*;
 
@@ -12,7 +12,7 @@ impl<T: Sample> Builder<'_, T> {
         let len = x.dimensions()[axis];
         // Adding it makes a sum of negative zeros the same in any order.
         let zero = T::default();
-        Some(match self.dice.below(14) {
+        Some(match self.dice.below(16) {
             0 if len > 0 => x.gather(axis, self.keys(len)),
             1 if len > 0 => {
                 let keys = (self.partner(x).cast::<f32>() * 9.0).cast::<i32>();
@@ -50,8 +50,22 @@ impl<T: Sample> Builder<'_, T> {
                 let mask = (mask.roll(axis, 1) ^ !&mask) | mask.all_axis(axis).insert_axis(axis);
                 select(&mask, x, mask.reverse(axis).cast::<T>())
             }
+            14 | 15 => self.adjoint(&x.cast())?.cast(),
             _ => return None,
         })
+    }
+
+    /// The gradient of some steps whose adjoints hold no sums.
+    fn adjoint(&mut self, x: &LazyArray<f64>) -> Option<LazyArray<f64>> {
+        use Move::*;
+        let kinds =
+            [FixedStencil, PeriodicStencil, CopiedEdges, RedBlack, Restrict, Prolong, Pad, Patch];
+        let dice = Dice::new(self.dice.bits() as u32);
+        let (mut builder, mut y) = (Builder { dice, earlier: &[], rounds: self.rounds }, x.clone());
+        for _ in 0..=self.dice.below(3) {
+            y = builder.apply(kinds[self.dice.below(kinds.len())], &y)?.reshape(collapse());
+        }
+        Some(grad(&(&y * &y).sum(), x))
     }
 
     /// Members of `0..len`, with repeats.

@@ -39,6 +39,12 @@ fn thousands_of_pieces_and_of_patches_work() {
     let pieces: Vec<_> = (0..3000).map(|k| lazy(vec![k, -k])).collect();
     assert_eq!((stack(0, &pieces) + 1).sum().item().unwrap(), 6000);
 
+    let column = |k: i64| full(shape!(~ 2 ~ k (k + 1)), k);
+    let mut columns: Vec<_> = (0..20_000).map(|k| column(k * 7 % 20_000)).collect();
+    assert_eq!(fuse(&columns).shape(), &shape!(~ 2 ~ 20_000));
+    columns.push(column(777));
+    assert!(fuse(&columns).check().unwrap_err().to_string().contains("both have the indices"));
+
     let mut x = zeros::<i32>(shape!(~ 1500));
     for k in 0..1500 {
         x = x.overwrite(full(shape!(~ (k * 7 % 1500) (k * 7 % 1500 + 1)), k));
@@ -52,6 +58,9 @@ fn arrays_too_large_for_memory_are_errors() {
     let error = full(shape!(~ (1i64 << 61)), 1.0).compute().unwrap_err();
     assert!(matches!(error, Error::Memory(_)), "{error}");
     assert!(full(shape!(~ (1i64 << 32) ~ (1i64 << 32)), 1.0).compute().is_err());
+
+    let hollow = zeros::<f32>([1 << 40, 0, 1 << 40]).custom([1], |view| vec![view.len()]);
+    assert!(matches!(hollow.compute(), Err(Error::Memory(_))));
 
     let vast = indices(shape!(~ (1i64 << 30) ~ (1i64 << 30)), 1).cast::<f64>().exp();
     let error = (&vast + vast.transpose()).roll(0, 1).compute().unwrap_err();

@@ -92,7 +92,8 @@ pub(super) struct Memory<'a> {
     /// the lock of its transient.
     addresses: SmallVec<[AtomicPtr<u8>; 8]>,
     _blocks: SmallVec<[Block; 1]>,
-    results: SmallVec<[(usize, Fresh); 2]>,
+    /// By slot, ascending.
+    results: SmallVec<[(usize, Option<Fresh>); 2]>,
     transients: Vec<Mutex<Transient>>,
 }
 
@@ -124,7 +125,7 @@ impl<'a> Memory<'a> {
                 Slot::Result(_) => {
                     let fresh = plan.fresh(number)?;
                     let address = fresh.as_mut_ptr();
-                    results.push((number, fresh));
+                    results.push((number, Some(fresh)));
                     address
                 }
                 Slot::Bytes(..SMALL_SLOT) => shared.wrapping_add(plan.offsets[number]),
@@ -192,11 +193,16 @@ impl<'a> Memory<'a> {
     /// # Safety
     ///
     /// It has been written, and the array is used only by a task that reads the buffer.
-    pub unsafe fn view(&self, buffer: BufferId) -> Strided {
+    pub unsafe fn view(&self, buffer: BufferId) -> Result<Strided> {
         let address = self.addresses[slot(self.schedule, buffer)].load(Ordering::Relaxed);
         let it = &self.schedule.program[buffer];
+        // No slot refused an empty buffer whose other axes are too vast for an array.
+        if it.layout.is_empty() {
+            // SAFETY: it has no elements to write.
+            return Ok(unsafe { Fresh::new(it.dtype, it.dims())?.finish() });
+        }
         // SAFETY: the slot holds the buffer in this layout until every task that reads it is done.
-        unsafe { Strided::borrowed(address, it.dtype, it.layout.clone()) }
+        Ok(unsafe { Strided::borrowed(address, it.dtype, it.layout.clone()) })
     }
 
     /// Takes what a routine returned for one of its outputs.
@@ -220,9 +226,7 @@ impl<'a> Memory<'a> {
     pub unsafe fn own(&self, number: usize, run: Run, len: usize) {
         let objects;
         let fresh = match self.schedule.slots[number] {
-            Slot::Result(_) => {
-                self.results.iter().find(|(slot, _)| *slot == number).map(|(_, it)| it)
-            }
+            Slot::Result(_) => self.result(number).and_then(|at| self.results[at].1.as_ref()),
             Slot::Objects(_) => {
                 objects = self.transients[number].lock().objects.clone();
                 objects.as_deref()
@@ -235,6 +239,11 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// The place of a slot among the results.
+    fn result(&self, slot: usize) -> Option<usize> {
+        self.results.binary_search_by_key(&slot, |(slot, _)| *slot).ok()
+    }
+
     /// Hands over the fresh results.
     ///
     /// # Safety
@@ -245,9 +254,9 @@ impl<'a> Memory<'a> {
         for (&root, destination) in self.schedule.program.roots.iter().zip(destinations) {
             let Destination::Fresh(result) = destination else { continue };
             let number = slot(self.schedule, root);
-            *result = match self.results.iter().position(|(slot, _)| *slot == number) {
+            *result = match self.result(number) {
                 // SAFETY: a root's stage writes all of it, and no task is left to write more.
-                Some(at) => Some(unsafe { self.results.swap_remove(at).1.finish() }),
+                Some(at) => self.results[at].1.take().map(|it| unsafe { it.finish() }),
                 None => self.transients[number].get_mut().returned.take(),
             };
         }

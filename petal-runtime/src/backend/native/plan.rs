@@ -118,7 +118,7 @@ impl NativePlan {
         };
         // SAFETY: the views do not outlive this task, which reads those buffers.
         let inputs: Vec<Strided> =
-            inputs.iter().map(|&input| unsafe { memory.view(input) }).collect();
+            inputs.iter().map(|&input| unsafe { memory.view(input) }).collect::<Result<_>>()?;
         let (node, location) = (&graph.entries[entry as usize], bindings.locations[entry as usize]);
         let call = routines::Call {
             inputs: &inputs,

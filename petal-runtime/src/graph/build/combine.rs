@@ -66,19 +66,39 @@ fn listed(values: &[Value]) -> String {
     shapes.chain(more).collect::<Vec<_>>().join(" and ")
 }
 
+/// The pairs of parts that may intersect, found by a sweep along the axis on which most differ.
+fn neighbours(parts: &[(usize, Shape)]) -> Result<impl Iterator<Item = [usize; 2]>, ShapeError> {
+    let rank = Shape::fuse_all(parts.iter().map(|(_, part)| part))?.rank();
+    let spans_along = |axis: usize| {
+        let span = |(input, part): &(usize, Shape)| match part.ranges().get(axis) {
+            Some(range) => Some((range.start().ok()?, range.last().ok()?, *input)),
+            None => Some((0, 0, *input)),
+        };
+        let mut spans: Vec<_> = parts.iter().filter_map(span).collect();
+        spans.sort_unstable();
+        spans
+    };
+    let starts = |spans: &Vec<(i64, i64, usize)>| spans.chunk_by(|a, b| a.0 == b.0).count();
+    let spans = (0..rank).map(spans_along).max_by_key(starts).unwrap_or_else(|| spans_along(0));
+    Ok((0..spans.len()).flat_map(move |at| {
+        let (_, last, input) = spans[at];
+        let overlapping = spans[at + 1..].iter().take_while(|(start, ..)| *start <= last);
+        overlapping.map(|&(.., other)| [input.min(other), input.max(other)]).collect::<Vec<_>>()
+    }))
+}
+
 /// Joins arrays that share no index.
 pub fn fuse(values: &[Value], at: Location) -> Result<Value> {
     node("fuse", (), values, at, || {
         let parts: Vec<_> = values.iter().map(|value| value.shape().clone()).enumerate().collect();
-        for (input, right) in &parts {
-            for (_, left) in &parts[..*input] {
-                require!(
-                    !left.intersects(right)?,
-                    "cannot fuse {left} with {right}: both have the indices {}; use `overwrite` \
-                     to let the later one win",
-                    left.intersection(right)?
-                );
-            }
+        for pair in neighbours(&parts)? {
+            let [left, right] = pair.map(|input| values[input].shape());
+            require!(
+                !left.intersects(right)?,
+                "cannot fuse {left} with {right}: both have the indices {}; use `overwrite` to let \
+                 the later one win",
+                left.intersection(right)?
+            );
         }
         joined("fuse", values, &parts)
     })
