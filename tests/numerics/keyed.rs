@@ -17,6 +17,18 @@ fn the_axes_of_the_keys_replace_the_gathered_axis() {
 }
 
 #[test]
+fn any_element_can_be_gathered() {
+    let words = indices(shape!(~ 2 ~ (-3) 4 2), 1).map(|it| it.to_string());
+    let picked = words.gather(1, [[3], [-1]]);
+    assert_eq!(*picked.shape(), shape!(~ 2 ~ 2 ~ 1));
+    assert_eq!(elements(picked), ["3", "-1", "3", "-1"]);
+    assert_eq!(elements(lazy([['a', 'b'], ['c', 'd']]).transpose().gather(0, 1)), ['b', 'd']);
+    assert!(elements(words.gather(0, Vec::<u8>::new())).is_empty());
+    mentions(words.gather(1, [0]).compute(), &["index 0 ", "keyed.rs"]);
+    mentions(words.gather(2, [0]).compute(), &["axis 2"]);
+}
+
+#[test]
 fn keys_are_members_of_the_range() {
     let odd = || indices(shape!(~ (-3) 4 2), 0);
     assert_eq!(agreed(odd().gather(0, [3, -3, -1])), [3, -3, -1]);

@@ -1,20 +1,47 @@
 //! Reading and adding at computed indices.
 
-use super::{Integer, IntoLazy, LazyArray, Number, Scalar, convert::value_of};
-use crate::graph::build;
+use ndarray::Axis;
+
+use super::{
+    Integer, IntoLazy, LazyArray, Number, Scalar, convert::value_of, custom::routine,
+    lazy_array::Attempt,
+};
+use crate::{
+    array::{Array, DType, Element, Strided},
+    error::Location,
+    graph::{Value, build},
+};
+
+/// A gather of elements that generated code cannot move. It finds their positions, and Rust clones.
+fn gather_clones<T: Element>(value: &Value, axis: usize, keys: &Value, at: Location) -> Attempt {
+    let (positions, shape) = build::keyed_positions(value, axis, keys, at)?;
+    let dims = shape.dimensions();
+    let pick = move |inputs: &[Strided]| {
+        let positions: Vec<_> = inputs[1].view::<i64>().iter().map(|&it| it as usize).collect();
+        let picked = inputs[0].view::<T>().select(Axis(axis), &positions);
+        Array::from(picked.into_shape_clone(&dims[..]).expect("the keys' axes replace one axis"))
+    };
+    routine("gather", &[value.clone(), positions], &shape, pick, at)
+}
 
 /// # Gather and scatter
 ///
 /// A key is a member of the axis's range, not a position in it, and has any integer type. Any other
 /// key is an [`Error::OutOfRange`](crate::error::Error::OutOfRange) when the array is computed.
-impl<T: Scalar> LazyArray<T> {
+impl<T: Element> LazyArray<T> {
     /// The slices whose indices along `axis` are `keys`, as NumPy's `take` gives them.
     ///
     /// The axes of `keys` take the place of `axis`, so `table.gather(0, &words)` has a row of
-    /// `table` for each word. It fuses with the work around it.
+    /// `table` for each word. A gather of numbers fuses with the work around it.
     #[track_caller]
     pub fn gather(&self, axis: usize, keys: impl IntoLazy<Elem: Integer>) -> Self {
-        Self::build(|at| Ok(build::gather(self.value()?, axis, &value_of(keys, at)?, at)?))
+        Self::build(|at| {
+            let (value, keys) = (self.value()?, value_of(keys, at)?);
+            match DType::of::<T>() {
+                DType::Opaque(_) => gather_clones::<T>(value, axis, &keys, at),
+                _ => Ok(build::gather(value, axis, &keys, at)?),
+            }
+        })
     }
 
     /// One element for each key, from the key's own line along `axis`: NumPy's `take_along_axis`.
@@ -22,7 +49,10 @@ impl<T: Scalar> LazyArray<T> {
     /// The result has the shape of `keys`, whose other axes are those of this array. So
     /// `x.gather_along(1, x.argsort_axis(1))` sorts each row.
     #[track_caller]
-    pub fn gather_along(&self, axis: usize, keys: impl IntoLazy<Elem: Integer>) -> Self {
+    pub fn gather_along(&self, axis: usize, keys: impl IntoLazy<Elem: Integer>) -> Self
+    where
+        T: Scalar,
+    {
         Self::build(|at| Ok(build::gather_along(self.value()?, axis, &value_of(keys, at)?, at)?))
     }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Operation, Parts, Problem,
-    elementwise::map_form,
+    elementwise::{indices, map_form},
     moves, node,
     reduce::{cast, widened},
     require,
@@ -32,6 +32,20 @@ pub fn gather(value: &Value, axis: usize, keys: &Value, at: Location) -> Result<
         let source = Affine::selecting(rank, (0..axis).chain([rank]).chain(after..rank));
         gathering([(value, source), (keys, Affine::selecting(rank, axis..after))], axis, shape)
     })
+}
+
+/// The position along `axis` of each key, and the shape of their [`gather`].
+pub fn keyed_positions(
+    value: &Value,
+    axis: usize,
+    keys: &Value,
+    at: Location,
+) -> Result<(Value, Shape)> {
+    let numbers = indices(value.shape(), axis, at)?;
+    let shape = gather(&numbers, axis, keys, at)?.shape().clone();
+    let range = value.shape().ranges()[axis];
+    let line = indices(&Shape::from_dimensions(&[range.len()]), 0, at)?;
+    Ok((gather(&moves::rearrange(&line, &range.into(), at)?, 0, keys, at)?, shape))
 }
 
 /// At each index of `keys`, the element of `value` at that index, but with the key along `axis`.

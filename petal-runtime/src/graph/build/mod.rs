@@ -25,7 +25,7 @@ pub use combine::{fuse, overwrite, pad, roll, stack, stack_new_axis, update};
 pub use elementwise::{
     Constant, Operand, apply, apply_each, broadcast, common_shape, fill, indices,
 };
-pub use keyed::{gather, gather_along, scatter_add};
+pub use keyed::{gather, gather_along, keyed_positions, scatter_add};
 pub use lanes::{argsort, cumulate, fft, fourier, sort};
 pub use matmul::matmul;
 pub use moves::{
