@@ -49,8 +49,8 @@ static POOLS: LazyLock<Vec<ThreadPool>> = LazyLock::new(|| {
     (1..=8).map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap()).collect()
 });
 
-/// The dims and bits of each result.
-type Outcome = Vec<(Vec<usize>, Vec<u64>)>;
+/// The dims and bits of each result, or else the error.
+type Outcome = Result<Vec<(Vec<usize>, Vec<u64>)>>;
 
 fn run<T: Sample>(recipe: &Recipe, rounds: bool, backend: &Backend, setting: Setting) -> Outcome {
     let backend =
@@ -59,7 +59,7 @@ fn run<T: Sample>(recipe: &Recipe, rounds: bool, backend: &Backend, setting: Set
         Some(spacing) => evaluate::<T>(recipe, rounds, spacing),
         None => {
             let results = compute(recipe.build(lazy(recipe.first::<T>(rounds)), rounds));
-            results.unwrap().iter().map(|result| bits(result)).collect()
+            Ok(results?.iter().map(|result| bits(result)).collect())
         }
     };
     POOLS[setting.threads - 1].install(|| with_backend(&backend, work))
@@ -88,11 +88,11 @@ fn evaluate<T: Sample>(recipe: &Recipe, rounds: bool, spacing: [isize; 4]) -> Ou
     let mut storage: Vec<_> = results.iter().map(storage_for).collect();
     let mut views: Vec<_> = storage.iter_mut().map(|it| spaced(it, spacing)).collect();
     let evaluator = Evaluator::new(&first, results).unwrap();
-    evaluator.call_into(recipe.first::<T>(rounds).view(), &mut views).unwrap();
+    evaluator.call_into(recipe.first::<T>(rounds).view(), &mut views)?;
     let outcome = views.iter().map(|view| bits(view)).collect();
     views.iter_mut().for_each(|view| view.fill(gap));
     assert!(storage.iter().all(|it| it.as_slice().unwrap().iter().all(|&it| it == gap)));
-    outcome
+    Ok(outcome)
 }
 
 fn expect_same(
@@ -101,6 +101,16 @@ fn expect_same(
     backend: &Backend,
     setting: Setting,
 ) -> Result<(), TestCaseError> {
+    let is_fault =
+        |it: &Error| matches!(it, Error::DivisionByZero { .. } | Error::OutOfRange { .. });
+    let (got, wanted) = match (got, wanted) {
+        (Ok(got), Ok(wanted)) => (got, wanted),
+        (Err(got), Err(wanted)) if is_fault(got) && is_fault(wanted) => return Ok(()),
+        _ => {
+            let errors = (got.as_ref().err(), wanted.as_ref().err());
+            return Err(TestCaseError::fail(format!("{errors:?} on {backend:?}, {setting:?}")));
+        }
+    };
     for (result, (got, wanted)) in got.iter().zip(wanted).enumerate() {
         prop_assert_eq!(&got.0, &wanted.0);
         let wrong = got.1.iter().zip(&wanted.1).position(|(got, wanted)| got != wanted);

@@ -38,6 +38,7 @@ pub enum Move {
     Closure,
     Strings,
     Persist,
+    Fault,
     Kernel,
     Numeric,
 }
@@ -75,6 +76,7 @@ const MOVES: &[Move] = {
         Closure,
         Strings,
         Persist,
+        Fault,
         Kernel,
         Kernel,
         Kernel,
@@ -413,6 +415,22 @@ impl<T: Sample> Builder<'_, T> {
             }
             Move::Closure => zip((x, &self.partner(x))).map(|(a, b)| if a < b { b } else { a }),
             Move::Persist => x.persist().ok()?,
+            // The reference decides whether a fault counts, which takes long on large arrays.
+            Move::Fault if !(1..=MAX_SIZE).contains(&x.size()) => return None,
+            Move::Fault => {
+                let one_of = |&len: &usize| {
+                    let at = [0, len - 1, self.dice.below(len)][self.dice.below(3)];
+                    range(at, at + 1, 1)
+                };
+                let spot: Shape = dims.iter().map(one_of).collect();
+                let holed = ones::<i32>(shape).overwrite(zeros::<i32>(spot));
+                let holed = if self.dice.below(2) == 0 { holed.persist().ok()? } else { holed };
+                let faulty = match self.dice.below(2) {
+                    0 => x + (7 / holed).cast::<T>(),
+                    _ => x + lazy([3]).gather(0, holed - 1).cast::<T>(),
+                };
+                select(x.lt(self.partner(x)), faulty, x)
+            }
             Move::Kernel => self.kernel(x)?,
             Move::Numeric => self.numeric(x, axis?)?,
             Move::Strings if x.size() > MAX_SIZE => return None,
