@@ -9,11 +9,19 @@ use smallvec::{SmallVec, smallvec};
 /// Positions count from 0 along each axis, whatever the indices of the array's shape are.
 /// Arithmetic wraps: a map is only applied inside a box whose image fits an `i64`, and there the
 /// wrapped result is the true one.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Affine {
     inputs: usize,
     /// For each output, its offset and then one coefficient for each input.
     cells: SmallVec<[i64; 12]>,
+}
+
+/// Planning clones many maps, and a `SmallVec` by itself would clone cell by cell.
+impl Clone for Affine {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { inputs: self.inputs, cells: SmallVec::from_slice(&self.cells) }
+    }
 }
 
 impl Affine {

@@ -1,5 +1,7 @@
 //! Kernels while they grow: their sources may still be nodes of the graph.
 
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::{BufferId, FoldOrder, Scalar, volume};
@@ -26,7 +28,7 @@ pub(super) enum Origin {
 }
 
 /// A value that depends on the iteration through an affine map.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Source {
     pub origin: Origin,
     pub part: u8,
@@ -62,7 +64,8 @@ pub(super) struct Draft {
     pub extents: Dims,
     /// From iterations to the stage's space, axis by axis.
     pub place: Affine,
-    pub terms: Vec<Typed<Term>>,
+    /// The drafts that one is cut into share these until they grow apart.
+    pub terms: Rc<Vec<Typed<Term>>>,
     pub sources: Vec<Source>,
     pub sinks: SmallVec<[Sink; 1]>,
 }
@@ -76,7 +79,7 @@ impl Draft {
         Self {
             extents: extents.into(),
             place: Affine::identity(extents.len()).normalized(extents),
-            terms: Vec::new(),
+            terms: Rc::default(),
             sources: Vec::new(),
             sinks: SmallVec::new(),
         }
@@ -87,7 +90,7 @@ impl Draft {
     }
 
     pub fn push(&mut self, prim: Prim, instr: Term) -> Reg {
-        self.terms.push(Typed { prim, instr });
+        Rc::make_mut(&mut self.terms).push(Typed { prim, instr });
         Reg(self.terms.len() as u32 - 1)
     }
 
@@ -125,8 +128,8 @@ impl Draft {
 
     /// Keeps only these iterations.
     pub fn restrict(&mut self, region: &[Range]) {
-        let extents: Dims = region.iter().map(|range| range.len()).collect();
-        if extents != self.extents {
+        if !region.iter().map(Range::len).eq(self.extents.iter().copied()) {
+            let extents: Dims = region.iter().map(Range::len).collect();
             self.reindex(&extents, &embedding(region));
         }
     }
@@ -149,7 +152,7 @@ impl Draft {
             }
             self.sources.push(source);
         }
-        for mut term in other.terms {
+        for mut term in Rc::unwrap_or_clone(other.terms) {
             match &mut term.instr {
                 Term::Const(_) | Term::Scalar(_) => {}
                 Term::Source(source) => *source += sources,
@@ -160,7 +163,7 @@ impl Draft {
                 Term::Apply(_, operands) => operands.iter_mut().for_each(moved),
                 Term::Within { value, index, .. } => [value, index].into_iter().for_each(moved),
             }
-            self.terms.push(term);
+            Rc::make_mut(&mut self.terms).push(term);
         }
         for mut sink in other.sinks {
             moved(&mut sink.value);

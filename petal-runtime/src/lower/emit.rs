@@ -1,18 +1,18 @@
 //! Finishes sketches: drafts in, kernels out, with each value computed once and faults spelled out.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::{
     Access, Action, Body, Folding, Kernel, Program, Scalar, Stage, Step, Work,
-    draft::{Draft, Job, Origin, Sketch, Source, Term},
+    draft::{Draft, Job, Origin, Sink, Sketch, Source, Term},
 };
 use crate::{
     array::Prim,
     graph::{Key, Op, Reg, Typed},
-    index::{Affine, Range},
+    index::{Affine, Dims, Range},
 };
 
 /// A step, and the step that says whether it is faulty, unless it never is.
@@ -30,6 +30,8 @@ pub(super) struct Emitter {
     steps: Vec<Typed<Step>>,
     done: Vec<Option<Emitted>>,
     stack: Vec<Reg>,
+    /// Each source that the last kernel read, with its load.
+    loads: Vec<(u32, u32)>,
 }
 
 impl Emitter {
@@ -38,27 +40,50 @@ impl Emitter {
         let work = match &job {
             Job::Routine(inputs) => Work::Routine(inputs.iter().map(|it| buffer(*it)).collect()),
             _ => {
-                Work::Kernels(drafts.into_iter().map(|it| self.kernel(program, &job, it)).collect())
+                let mut kernels: Vec<Kernel> = Vec::with_capacity(drafts.len());
+                let mut model = None;
+                for (at, draft) in drafts.iter().enumerate() {
+                    let twin =
+                        model.and_then(|it: usize| self.like(&drafts[it], &kernels[it], draft));
+                    model = if twin.is_some() { model } else { Some(at) };
+                    kernels.push(twin.unwrap_or_else(|| self.kernel(program, &job, draft)));
+                }
+                Work::Kernels(kernels)
             }
         };
         Stage { entry, outputs, work }
     }
 
-    fn kernel(&mut self, program: &Program, job: &Job, draft: Draft) -> Kernel {
-        let store = |sink: &super::draft::Sink| Access {
-            buffer: sink.buffer,
-            part: sink.part,
-            map: sink.map.clone(),
-            gathered: 0,
+    /// The kernel of a draft that differs from the one emitted last only in where it loads from, as
+    /// the edges of a stencil do from its interior.
+    fn like(&self, model: &Draft, emitted: &Kernel, draft: &Draft) -> Option<Kernel> {
+        let is_alike = |(a, b): (&Source, &Source)| match (a.origin, b.origin) {
+            (Origin::Buffer(_), Origin::Buffer(_)) => a.gathered == 0,
+            (Origin::Inlined(a), Origin::Inlined(b)) => a == b,
+            _ => false,
         };
-        let mut kernel = Kernel {
-            extents: draft.extents.clone(),
-            action: Action::Clone,
-            loads: Vec::new(),
-            stores: draft.sinks.iter().map(store).collect(),
-            indices: Affine::zero(draft.extents.len(), 0),
-            scalars: SmallVec::new(),
-        };
+        if !(matches!(emitted.action, Action::Body(_))
+            && Rc::ptr_eq(&model.terms, &draft.terms)
+            && model.sources.iter().zip(&draft.sources).all(is_alike)
+            && model.sinks.iter().map(|it| it.value).eq(draft.sinks.iter().map(|it| it.value)))
+        {
+            return None;
+        }
+        let mut kernel = blank(draft);
+        kernel.loads.reserve_exact(emitted.loads.len());
+        for &(source, load) in &self.loads {
+            let access = access(&draft.sources[source as usize]);
+            match kernel.loads.get(load as usize) {
+                None => kernel.loads.push(access),
+                Some(shared) if *shared == access => {}
+                Some(_) => return None,
+            }
+        }
+        Some(Kernel { action: emitted.action.clone(), scalars: emitted.scalars.clone(), ..kernel })
+    }
+
+    fn kernel(&mut self, program: &Program, job: &Job, draft: &Draft) -> Kernel {
+        let mut kernel = blank(draft);
         if let Job::Call(_) | Job::Clone = job {
             kernel.loads = draft.sources.iter().map(access).collect();
             if let Job::Call(closure) = job {
@@ -67,9 +92,10 @@ impl Emitter {
             return kernel;
         }
         self.known.clear();
+        self.loads.clear();
         self.done.clear();
         self.done.resize(draft.terms.len(), None);
-        let mut writer = Writer { emitter: self, program, draft: &draft, kernel: &mut kernel };
+        let mut writer = Writer { emitter: self, program, draft, kernel: &mut kernel };
         let values: SmallVec<[Emitted; 2]> =
             draft.sinks.iter().map(|it| writer.emit(it.value)).collect();
         let fault = writer.any(values.iter().map(|value| value.fault));
@@ -98,6 +124,24 @@ impl Emitter {
             }
         });
         kernel
+    }
+}
+
+/// A draft's kernel, with its stores and nothing else.
+fn blank(draft: &Draft) -> Kernel {
+    let store = |sink: &Sink| Access {
+        buffer: sink.buffer,
+        part: sink.part,
+        map: sink.map.clone(),
+        gathered: 0,
+    };
+    Kernel {
+        extents: Dims::from_slice(&draft.extents),
+        action: Action::Clone,
+        loads: Vec::new(),
+        stores: draft.sinks.iter().map(store).collect(),
+        indices: Affine::zero(draft.extents.len(), 0),
+        scalars: SmallVec::new(),
     }
 }
 
@@ -169,13 +213,14 @@ impl Writer<'_> {
         let value = match instr {
             Term::Const(bits) => self.step(*prim, Step::Const(*bits)),
             Term::Scalar(scalar) => self.scalar(*prim, *scalar),
-            Term::Source(source) => {
-                let source = &self.draft.sources[*source as usize];
+            &Term::Source(number) => {
+                let source = &self.draft.sources[number as usize];
                 match source.origin {
                     Origin::Inlined(value) => return self.get(value),
                     Origin::Index => self.index(&source.map),
                     _ => {
                         let load = self.load(source);
+                        self.emitter.loads.push((number, load));
                         self.step(*prim, Step::Load(load))
                     }
                 }

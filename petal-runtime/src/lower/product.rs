@@ -155,6 +155,7 @@ fn store(
     forget_unused_loads(&mut stored);
 
     let map = Affine::selecting(rank, axes.iter().copied());
-    draft.terms[value.index()].instr = Term::Source(draft.source(Origin::Buffer(buffer), 0, map));
+    let source = draft.source(Origin::Buffer(buffer), 0, map);
+    std::rc::Rc::make_mut(&mut draft.terms)[value.index()].instr = Term::Source(source);
     Sketch { entry, outputs: smallvec![buffer], job: Job::Evaluate, drafts: vec![stored] }
 }

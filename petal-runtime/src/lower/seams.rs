@@ -1,10 +1,12 @@
 //! Cuts a box of iterations at the seams of a fuse, so that each read sees one piece.
 
+use std::rc::Rc;
+
 use num_integer::Integer;
 use smallvec::SmallVec;
 
 use crate::{
-    graph::Piece,
+    graph::{Memo, MemoKey, Piece},
     index::{Affine, Range},
 };
 
@@ -22,8 +24,36 @@ pub(super) struct Cell {
 /// A seam runs diagonally through the iterations, as it does under a window.
 struct Diagonal;
 
+/// Remembers cuts, since every step of a time loop asks for the same ones.
+#[derive(Default)]
+pub(super) struct Cutter(Memo<Rc<[Cell]>>);
+
+impl Cutter {
+    /// As [`cut`]. The pieces outlive the cutter, so their address stands for them.
+    pub fn cut<'a>(
+        &self,
+        extents: &[usize],
+        reads: impl Iterator<Item = &'a Affine> + Clone,
+        pieces: &[Piece],
+        limit: usize,
+    ) -> Option<Rc<[Cell]>> {
+        if let [_] = pieces {
+            let pieces = reads.map(|_| 0).collect();
+            return Some(Rc::new([Cell { region: whole(extents), pieces }]));
+        }
+        let mut key = MemoKey::default();
+        key.word(pieces.as_ptr().addr() as u64).word(extents.len() as u64);
+        extents.iter().for_each(|&extent| _ = key.word(extent as u64));
+        for (offset, row) in reads.clone().flat_map(Affine::rows) {
+            row.iter().chain([&offset]).for_each(|&cell| _ = key.word(cell as u64));
+        }
+        let cells = self.0.get(&key, || cut(extents, reads, pieces, limit).map(Rc::from).ok_or(()));
+        cells.ok().filter(|cells| cells.len() <= limit)
+    }
+}
+
 /// Cells that cover the box, unless that takes more than `limit` or cannot be done with boxes.
-pub(super) fn cut<'a>(
+fn cut<'a>(
     extents: &[usize],
     reads: impl Iterator<Item = &'a Affine>,
     pieces: &[Piece],

@@ -1,5 +1,7 @@
 //! A schedule with its code: bindings in, results out.
 
+use rayon::prelude::*;
+
 use super::{
     Native, NativeSettings,
     bind::{Call, bind},
@@ -12,7 +14,7 @@ use crate::{
     backend::{Destination, Engine, Plan, Reference, Signature, looping, routines},
     error::{Error, Result},
     graph::{Bindings, Graph, Kind},
-    schedule::{Schedule, Task},
+    schedule::{Group, Schedule, Sweep, Task},
 };
 
 pub(super) struct NativePlan {
@@ -54,14 +56,18 @@ impl NativePlan {
         settings: NativeSettings,
         threads: usize,
     ) -> Self {
-        let mut calls = Vec::with_capacity(schedule.groups.len());
-        for group in 0..schedule.groups.len() {
-            let sweeps = std::mem::take(&mut schedule.groups[group].sweeps);
-            let group = &schedule.groups[group];
-            calls.push(
-                sweeps.iter().map(|sweep| bind(&schedule, group, sweep, settings.target)).collect(),
-            );
-        }
+        /// The kernels from which it pays to compile on several threads.
+        const MANY: usize = 128;
+        let take = |group: &mut Group| std::mem::take(&mut group.sweeps);
+        let sweeps: Vec<Vec<Sweep>> = schedule.groups.iter_mut().map(take).collect();
+        let is_large = sweeps.iter().map(Vec::len).sum::<usize>() >= MANY;
+        let bind_all = |(sweeps, group): (Vec<Sweep>, &Group)| -> Vec<Call> {
+            sweeps.iter().map(|sweep| bind(&schedule, group, sweep, settings.target)).collect()
+        };
+        let calls = match is_large {
+            true => sweeps.into_par_iter().zip(&schedule.groups).map(bind_all).collect(),
+            false => sweeps.into_iter().zip(&schedule.groups).map(bind_all).collect(),
+        };
         Self {
             memory: MemoryPlan::new(&schedule),
             scratch_bytes: schedule.groups.iter().map(|it| it.scratch_bytes).max().unwrap_or(0),

@@ -1,5 +1,7 @@
 //! Writes a node into the drafts that read it.
 
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::{Fusion, Use, Uses};
@@ -16,7 +18,7 @@ use crate::{
 /// The sources of one draft that read a fuse, and the cells that the draft falls into.
 pub(super) struct Cut {
     pub sites: Uses,
-    pub cells: Vec<Cell>,
+    pub cells: Rc<[Cell]>,
 }
 
 impl Fusion<'_> {

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::{
     Buffer, BufferId, Home, Program, Reason,
     draft::{ArrayId, Draft, Job, Origin, Sketch, Source},
+    seams::Cutter,
     survey::Survey,
 };
 use crate::{
@@ -54,6 +55,7 @@ struct Fusion<'a> {
     program: Program,
     sketches: Vec<Sketch>,
     demands: Vec<Demand>,
+    cutter: Cutter,
 }
 
 /// The buffers, and the sketches that fill them, in the order of their entries.
@@ -65,7 +67,8 @@ pub(super) fn fuse(
     let survey = Survey::of(graph);
     let demands = vec![Demand::default(); survey.len()];
     let (program, sketches) = (Program::default(), Vec::new());
-    let mut fusion = Fusion { survey, destinations, program, sketches, demands };
+    let mut fusion =
+        Fusion { survey, destinations, program, sketches, demands, cutter: Cutter::default() };
     for ((leaf, array), layout) in (0..).zip(&graph.leaves).zip(leaves) {
         let (dtype, layout) = (array.dtype, layout.clone());
         fusion.program.add(Buffer { dtype, layout, home: Home::Leaf(leaf), reason: Reason::Input });

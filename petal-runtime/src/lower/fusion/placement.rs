@@ -9,7 +9,6 @@ use crate::{
     lower::{
         Reason,
         draft::{ArrayId, Job, MAX_TERMS},
-        seams,
         survey::ONCE,
         volume,
     },
@@ -158,7 +157,7 @@ impl Fusion<'_> {
             for sites in stage_sites.chunk_by(Use::in_same_draft) {
                 let maps = sites.iter().map(|&site| &self.source(site).map);
                 let extents = &self.draft(sites[0]).extents;
-                let cells = seams::cut(extents, maps, pieces, spare.saturating_add(1))?;
+                let cells = self.cutter.cut(extents, maps, pieces, spare.saturating_add(1))?;
                 spare -= cells.len() - 1;
                 cuts.push(Cut { sites: sites.into(), cells });
             }
