@@ -9,10 +9,10 @@ pub mod error;
 pub mod graph;
 pub mod index;
 pub mod lower;
+pub mod schedule;
 
 #[doc(hidden)]
 pub use api::kernel::{Traced, Tracer};
 #[cfg(feature = "half")]
 pub use half;
 pub use {ndarray, num_complex};
-pub mod schedule;

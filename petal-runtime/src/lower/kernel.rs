@@ -165,7 +165,7 @@ impl Kernel {
     /// A rough count of the processor cycles that it takes on data in cache.
     pub fn cycles(&self) -> f64 {
         /// For a closure, whose cost is unknown: enough that a slow one gets several threads.
-        const CYCLES_PER_CALL: f64 = 4.0;
+        const CYCLES_PER_CALL: f64 = 8.0;
         const CYCLES_PER_ROW: f64 = 4.0;
         if let Some(contraction) = Contraction::of(self) {
             return contraction.cycles(&self.extents);

@@ -121,6 +121,13 @@ fn vector_axis(program: &Program, draft: &Draft, kept: usize, can_repack: bool) 
             let direct = match stride(program, buffer, source, axis) {
                 0 | 1 => return 0.5,
                 2 => 1.5,
+                // Blocks of it are transposed in registers.
+                _ if axis < kept
+                    && (kept..draft.extents.len())
+                        .any(|it| stride(program, buffer, source, it) == 1) =>
+                {
+                    2.5
+                }
                 _ => lanes,
             };
             let repacked = reuse(draft, source).filter(|_| can_repack);
