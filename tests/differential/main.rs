@@ -140,15 +140,13 @@ fn matches_the_reference<T: Sample>(
     Ok(())
 }
 
-/// Runs one program in `rarity` of those that are asked for.
-fn config(rarity: u32) -> Config {
+fn config(default_cases: u32) -> Config {
     let given = |name| std::env::var_os(name).is_some();
     let mut config =
         Config { failure_persistence: None, max_shrink_iters: 2000, ..Config::default() };
     if !given("PROPTEST_CASES") {
-        config.cases = 48;
+        config.cases = default_cases;
     }
-    config.cases = config.cases.div_ceil(rarity);
     if !given("PROPTEST_RNG_SEED") {
         config.rng_seed = RngSeed::Fixed(1);
     }
@@ -157,7 +155,7 @@ fn config(rarity: u32) -> Config {
 
 macro_rules! on_types {
     ($($name:ident: $type:ty = $salt:literal),*) => {proptest! {
-        #![proptest_config(config(1))]
+        #![proptest_config(config(48))]
         $(
             #[test]
             fn $name(_salt in [any::<u8>(); $salt], recipe in small(), settings in settings()) {
@@ -178,7 +176,7 @@ on_types!(
 );
 
 proptest! {
-    #![proptest_config(config(1))]
+    #![proptest_config(config(48))]
 
     /// The reference sums in another order, so it is no judge of these bits.
     #[test]
@@ -201,7 +199,7 @@ fn is_unchanged_by_cuts<T: Sample>(recipe: &Recipe, setting: Setting) -> Result<
 }
 
 proptest! {
-    #![proptest_config(Config { max_shrink_iters: 60, ..config(12) })]
+    #![proptest_config(Config { max_shrink_iters: 60, ..config(6) })]
 
     #[test]
     fn large_f64_keeps_its_bits(recipe in large(), [setting, ..] in settings()) {
