@@ -19,6 +19,17 @@ fn a_long_chain_computes_prints_and_drops_on_a_small_stack() {
 }
 
 #[test]
+fn a_chain_that_is_being_differentiated_drops_on_a_small_stack() {
+    on_small_stack(|| {
+        let loss = |x: LazyArray<f64>| {
+            drop(repeat(5000, x.clone(), |x| (x + 1.0).persist().unwrap()));
+            x * 3.0
+        };
+        assert_eq!(value_and_grad(loss, lazy(2.0)).1.item().unwrap(), 3.0);
+    });
+}
+
+#[test]
 fn a_shared_node_is_computed_once() {
     let x = repeat(100, lazy(vec![1.0]), |x| x + x);
     assert_eq!(x.compute().unwrap().to_vec(), [2f64.powi(100)]);

@@ -102,7 +102,10 @@ impl Node {
         if Arc::strong_count(&node) > 1 {
             return;
         }
-        let Some(last) = Arc::get_mut(&mut node) else { return };
+        let Some(last) = Arc::get_mut(&mut node) else {
+            // A weak handle keeps the allocation, but the node is still taken apart without recursion.
+            return Arc::into_inner(node).map_or((), |mut last| empty(&mut last));
+        };
         empty(last);
         let place = Arc::into_raw(node).cast_mut();
         // SAFETY: `MaybeUninit` keeps the layout. This was the only handle, strong or weak, so the
