@@ -8,7 +8,5 @@ pub mod portable;
 mod target;
 
 pub use compiled::{Compiled, compilations, compile, thread_compilations};
-pub use nest::{
-    Axis, Base, Bounds, Linear, Loops, Nest, Operand, ScalarSource, StoreMode, Tables,
-};
+pub use nest::{Axis, Base, Bounds, Linear, Loops, Nest, Operand, ScalarSource, StoreMode, Tables};
 pub use target::Target;

@@ -33,7 +33,9 @@ pub use moves::{
     transpose, view,
 };
 pub use random::{Distribution, random};
-pub use reduce::{arg_extreme, mean, product_by_tree, reduce, tree_reduce, variance, without_first_axis};
+pub use reduce::{
+    arg_extreme, mean, product_by_tree, reduce, tree_reduce, variance, without_first_axis,
+};
 pub use repeat::{Body, Turn, along, move_axis, row_type};
 pub use reshape::{Peel, PerAxis, Reshaping};
 pub use scalar::{Operation, Parts};
