@@ -13,7 +13,7 @@ struct Arguments {
     /// A .npy file with a 2-D array of f64. Without one, a plate with a hot and a cold stretch.
     grid: Option<PathBuf>,
     /// The number of sweeps.
-    #[arg(long, default_value_t = 1000)]
+    #[arg(long, default_value_t = 100)]
     steps: usize,
     /// The folder for the results.
     #[arg(long, default_value = ".")]
