@@ -47,11 +47,7 @@ impl<T: Element> LazyArray<T> {
                 let snapshot = Snapshot::of(std::slice::from_ref(value));
                 Dot::of_graph(&snapshot.graph, &snapshot.locations())
             }
-            Err(error) => {
-                let mut dot = Dot::default();
-                dot.node("error", &[error.to_string()]);
-                dot
-            }
+            Err(error) => Dot::of_error(&error),
         }
     }
 }

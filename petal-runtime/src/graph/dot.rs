@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{Graph, Kind, Port};
-use crate::error::Location;
+use crate::error::{Error, Location};
 
 /// A directed graph in the DOT language of Graphviz. `Display` prints it.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,13 @@ impl Dot {
 
     pub(crate) fn edge(&mut self, from: impl Display, to: impl Display) {
         self.statements.push(format!("{from} -> {to}"));
+    }
+
+    /// One box that says why there is nothing to draw.
+    pub(crate) fn of_error(error: &Error) -> Self {
+        let mut dot = Self::default();
+        dot.node("error", &[error.to_string()]);
+        dot
     }
 
     /// One box for each leaf and node of a graph, with the line that built it.

@@ -64,6 +64,16 @@ pub enum Instr {
 }
 
 impl Instr {
+    /// The earlier values that it reads.
+    pub fn operands(&self) -> SmallVec<[Reg; 3]> {
+        match self {
+            Self::Apply(_, operands) | Self::Call(_, operands) => operands.clone(),
+            Self::Gather { keys, .. } => keys.iter().map(|key| key.position).collect(),
+            Self::Within { value, index, .. } => [*value, *index].into_iter().collect(),
+            _ => SmallVec::new(),
+        }
+    }
+
     /// Visits each value that this instruction reads.
     pub fn for_each_operand_mut(&mut self, f: impl FnMut(&mut Reg)) {
         match self {

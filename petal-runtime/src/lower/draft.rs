@@ -129,8 +129,7 @@ impl Draft {
     /// Keeps only these iterations.
     pub fn restrict(&mut self, region: &[Range]) {
         if !region.iter().map(Range::len).eq(self.extents.iter().copied()) {
-            let extents: Dims = region.iter().map(Range::len).collect();
-            self.reindex(&extents, &embedding(region));
+            self.reindex(&lens(region), &embedding(region));
         }
     }
 
@@ -183,6 +182,11 @@ impl Draft {
 /// The type in which kernels carry a value: 16-bit floats are only ever moved.
 pub(super) fn as_bits(prim: Prim) -> Prim {
     if matches!(prim, Prim::F16 | Prim::Bf16) { Prim::U16 } else { prim }
+}
+
+/// The number of positions along each axis of a region.
+pub(super) fn lens(region: &[Range]) -> Dims {
+    region.iter().map(Range::len).collect()
 }
 
 /// From the positions within a region to those of the array around it.

@@ -284,7 +284,7 @@ impl Writer<'_> {
 
     fn is_outside(&mut self, index: Reg, range: Range) -> Reg {
         let first = self.fixed(range.first());
-        let last = self.fixed(range.first() + range.stride() * (range.len() as i64 - 1));
+        let last = self.fixed(range.greatest());
         let below = self.apply(Prim::Bool, Op::Lt, &[index, first]);
         let above = self.apply(Prim::Bool, Op::Lt, &[last, index]);
         let outside = self.apply(Prim::Bool, Op::Or, &[below, above]);

@@ -102,7 +102,7 @@ impl Explanation {
     pub fn to_dot(&self) -> Dot {
         let mut dot = Dot::default();
         match &self.0 {
-            Err(error) => dot.node("error", &[error.to_string()]),
+            Err(error) => return Dot::of_error(error),
             Ok(plan) => {
                 for (number, task) in plan.schedule.tasks.iter().enumerate() {
                     let title = match task.groups.len() {

@@ -110,7 +110,7 @@ impl Instance<'_> {
         results.for_each(|result| is_live[expr.results()[result].index()] = true);
         for (reg, typed) in expr.instrs().iter().enumerate().rev() {
             if is_live[reg] {
-                operands(&typed.instr).iter().for_each(|operand| is_live[operand.index()] = true);
+                typed.instr.operands().iter().for_each(|operand| is_live[operand.index()] = true);
             }
         }
         let mut terms: SmallVec<[Reg; 32]> = SmallVec::from_elem(Reg(0), expr.instrs().len());
@@ -155,14 +155,5 @@ impl Instance<'_> {
             }
             Instr::Call(..) => unreachable!("the expression is expanded"),
         }
-    }
-}
-
-fn operands(instr: &Instr) -> SmallVec<[Reg; 3]> {
-    match instr {
-        Instr::Apply(_, operands) | Instr::Call(_, operands) => operands.clone(),
-        Instr::Gather { keys, .. } => keys.iter().map(|key| key.position).collect(),
-        Instr::Within { value, index, .. } => [*value, *index].into_iter().collect(),
-        _ => SmallVec::new(),
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     index::Affine,
     lower::{
         Reason,
-        draft::{ArrayId, Job, MAX_TERMS},
+        draft::{ArrayId, Job, MAX_TERMS, lens},
         survey::ONCE,
         volume,
     },
@@ -190,7 +190,7 @@ impl Fusion<'_> {
     /// How many elements would be computed if it were stored.
     fn needed_size(&self, array: ArrayId) -> f64 {
         let hull = self.hull([array].into_iter());
-        volume(&hull.iter().map(|range| range.len()).collect::<crate::index::Dims>())
+        volume(&lens(&hull))
     }
 
     fn is_read_densely(&self, array: ArrayId) -> bool {

@@ -9,7 +9,7 @@ use crate::{
     index::{Affine, Dims, Range},
     lower::{
         Buffer, BufferId, FoldOrder, Home, Reason,
-        draft::{ArrayId, Draft, Job, Origin, Reduction, Sketch, embedding},
+        draft::{ArrayId, Draft, Job, Origin, Reduction, Sketch, embedding, lens},
         seams::{self, Region},
     },
 };
@@ -276,8 +276,4 @@ impl Fusion<'_> {
     fn only_output(&self, entry: u32) -> ArrayId {
         self.survey.outputs(entry).next().expect("the entry has one output")
     }
-}
-
-fn lens(region: &[Range]) -> Dims {
-    region.iter().map(|range| range.len()).collect()
 }
