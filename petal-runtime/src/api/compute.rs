@@ -7,6 +7,7 @@ use crate::{
     array::{Array, DType, Element, Prim},
     backend::{Backend, Results},
     error::{Error, Result},
+    graph::Elements,
 };
 
 /// Computes a lazy array, or a tuple or list of them, as one graph that shares common work.
@@ -23,7 +24,8 @@ pub fn compute<A: Arrays>(arrays: A) -> Result<A::Computed> {
 
 /// Computes arrays as [`compute`] does, but returns them as lazy arrays with their ranges intact.
 ///
-/// Their history is freed, so a loop that persists its state runs in flat memory.
+/// Their history is freed, so a loop that persists its state runs in flat memory. The
+/// elements stay where the back end keeps them, such as on a GPU, until something else reads them.
 #[track_caller]
 pub fn persist<A: Arrays>(arrays: A) -> Result<A::Lazy> {
     let members = Members::of(&arrays, panic::Location::caller());
@@ -59,8 +61,9 @@ impl<T: Element> LazyArray<T> {
         if value.dtype().prim().is_some_and(Prim::is_float) && !value.is_stored() {
             value.retain_briefly();
         }
-        Backend::with_current(|backend| backend.persist(from_ref(value)))?;
-        let data = value.stored().filter(|data| data.dtype() == DType::of::<T>());
+        Backend::with_current(|backend| backend.evaluate(from_ref(value)))?;
+        let data = value.stored().map(Elements::fetch).transpose()?;
+        let data = data.filter(|data| data.dtype() == DType::of::<T>());
         let data = data.expect("the array was just computed");
         // SAFETY: an array of rank 0 has one element, which is a `T` (storage invariants 1 and 4).
         Ok(unsafe { &*data.as_ptr().cast::<T>() }.clone())

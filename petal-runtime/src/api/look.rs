@@ -7,7 +7,7 @@ use crate::{
     array::{Element, Layout},
     backend::{Backend, Explanation, Signature},
     error::Result,
-    graph::{Dot, Leaf, Snapshot},
+    graph::{Dot, Elements, Leaf, Snapshot},
 };
 
 /// The plan that [`compute`](super::compute) would follow for these arrays on the current pool.
@@ -19,7 +19,13 @@ pub fn explain(arrays: impl Arrays) -> Explanation {
     let members = Members::of(&arrays, panic::Location::caller());
     let plan = || -> Result<Explanation> {
         let snapshot = Snapshot::of(members.values()?);
-        let layout = |leaf: &Leaf| match &leaf.data {
+        let (backend, locations) = (Backend::current()?, snapshot.locations());
+        if let Some(engine) = backend.engine().remote() {
+            let leaves: Vec<_> = snapshot.leaves.iter().map(|leaf| leaf.data.clone()).collect();
+            let report = engine.explain(&snapshot.graph, &leaves, &locations)?;
+            return Ok(Explanation::reported(report, Dot::of_graph(&snapshot.graph, &locations)));
+        }
+        let layout = |leaf: &Leaf| match leaf.data.as_ref().and_then(Elements::local) {
             Some(data) => data.layout().clone(),
             None => Layout::row_major(leaf.value.array().dims()),
         };
@@ -27,8 +33,7 @@ pub fn explain(arrays: impl Arrays) -> Explanation {
             leaves: snapshot.leaves.iter().map(layout).collect(),
             destinations: vec![None; snapshot.graph.roots.len()],
         };
-        let locations = snapshot.locations();
-        Ok(Backend::current()?.planner().explain(snapshot.graph, &signature, locations))
+        Ok(backend.planner().explain(snapshot.graph, &signature, locations))
     };
     plan().unwrap_or_else(Explanation::failed)
 }

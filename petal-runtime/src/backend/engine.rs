@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::RemoteEngine;
 use crate::{
     array::{Layout, Strided},
     error::Result,
@@ -46,4 +47,9 @@ pub trait Plan: Send + Sync {
 pub trait Engine: Send + Sync {
     /// A plan for this graph, which may come from a cache.
     fn plan(&self, graph: &Graph, signature: &Signature) -> Result<Arc<dyn Plan>>;
+
+    /// How it computes without bringing arrays into this process, if it keeps them elsewhere.
+    fn remote(&self) -> Option<&dyn RemoteEngine> {
+        None
+    }
 }

@@ -1,16 +1,20 @@
 //! Back ends: a graph and its bindings in, computed arrays out.
 
+mod cache;
 mod engine;
 mod looping;
 mod native;
 mod reference;
+mod remote;
 pub(crate) mod routines;
 mod run;
 mod select;
 mod testing;
 
+pub use cache::plans_made;
 pub use engine::{Destination, Engine, Plan, Signature};
-pub use native::{Explanation, Native, NativeSettings, plans_made};
+pub use native::{Explanation, Native, NativeSettings};
 pub use reference::Reference;
+pub use remote::{RemoteEngine, Remotely, Report};
 pub(crate) use run::Results;
 pub use select::{Backend, with_backend};

@@ -42,10 +42,10 @@ pub struct Graph {
 }
 
 /// What one run of a [`Graph`] works on.
-#[derive(Clone, Default)]
-pub struct Bindings {
+#[derive(Clone)]
+pub struct Bindings<Leaf = Strided> {
     /// The elements of each leaf.
-    pub leaves: Vec<Strided>,
+    pub leaves: Vec<Leaf>,
     /// The bits of every run-time scalar.
     pub scalars: Vec<u64>,
     /// Every closure.
@@ -54,7 +54,20 @@ pub struct Bindings {
     pub locations: Vec<Location>,
 }
 
-impl Bindings {
+impl<Leaf> Default for Bindings<Leaf> {
+    fn default() -> Self {
+        Self { leaves: vec![], scalars: vec![], closures: vec![], locations: vec![] }
+    }
+}
+
+impl<Leaf> Bindings<Leaf> {
+    /// The same scalars, closures and locations, with other leaves.
+    pub fn with_leaves<Other>(&self, leaves: Vec<Other>) -> Bindings<Other> {
+        let Self { scalars, closures, locations, .. } = self;
+        let (scalars, closures, locations) = (scalars.clone(), closures.clone(), locations.clone());
+        Bindings { leaves, scalars, closures, locations }
+    }
+
     /// Lets go of everything, but keeps the room.
     pub fn clear(&mut self) {
         self.leaves.clear();

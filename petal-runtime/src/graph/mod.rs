@@ -7,6 +7,7 @@
 pub mod build;
 mod closure;
 mod dot;
+mod elements;
 mod expr;
 mod flat;
 mod form;
@@ -22,6 +23,7 @@ mod snapshot;
 pub use closure::{ArrayFn, Closure, ElementFn, Run};
 pub use dot::Dot;
 pub(crate) use dot::describe;
+pub use elements::{Elements, Remote, Storage};
 pub use expr::{Expr, ExprBuilder, Instr, Key, Reg, Typed};
 pub use flat::{Bindings, Entry, Graph, Port};
 pub use form::{ArrayType, Direction, Fold, Form, Kind, Loop, Map, Piece, Read, Reduce};

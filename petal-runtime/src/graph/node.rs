@@ -5,7 +5,7 @@ use std::{cell::RefCell, fmt, mem::MaybeUninit, sync::Arc};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::{ArrayType, Closure, Form, Kind, Origins, history::Stamps};
+use super::{ArrayType, Closure, Elements, Form, Kind, Origins, history::Stamps};
 use crate::{
     array::{DType, Strided},
     error::Location,
@@ -38,12 +38,12 @@ pub(super) struct State {
     /// Emptied once every output has data, unless `retains`.
     pub recipe: Recipe,
     /// One entry for each output, or none before the first result.
-    pub data: Vec<Option<(Strided, Origins)>>,
+    pub data: Vec<Option<(Elements, Origins)>>,
     retains: bool,
 }
 
 impl State {
-    pub fn data(&self, output: u32) -> Option<&Strided> {
+    pub fn data(&self, output: u32) -> Option<&Elements> {
         self.data.get(output as usize)?.as_ref().map(|(data, _)| data)
     }
 
@@ -203,7 +203,7 @@ impl Value {
     pub(super) fn holding(form: Arc<Form>, data: Strided, location: Location) -> Self {
         Self {
             node: Node::assemble(form, location, |state| {
-                state.data = vec![Some((data, Origins::default()))]
+                state.data = vec![Some((Elements::Local(data), Origins::default()))]
             }),
             output: 0,
         }
@@ -239,7 +239,7 @@ impl Value {
     }
 
     /// Its elements, if it is data or has been computed.
-    pub fn stored(&self) -> Option<Strided> {
+    pub fn stored(&self) -> Option<Elements> {
         self.node.state().data(self.output).cloned()
     }
 
@@ -249,7 +249,7 @@ impl Value {
     }
 
     /// Keeps a result, unless another thread was first.
-    pub fn keep(&self, result: Strided, origins: Origins) {
+    pub fn keep(&self, result: Elements, origins: Origins) {
         self.retain_if_recording();
         let mut state = self.node.state();
         if state.data.is_empty() {
@@ -262,6 +262,13 @@ impl Value {
         let history = state.spent_recipe();
         drop(state);
         drop((history, result));
+    }
+
+    /// Has an array that is stored hold `same`, the same elements in another place.
+    pub fn relocate(&self, mut same: Elements) {
+        if let Some(Some((held, _))) = self.node.state().data.get_mut(self.output as usize) {
+            std::mem::swap(held, &mut same);
+        }
     }
 
     /// What tells this array from every other that is alive.

@@ -7,11 +7,8 @@ use std::{iter::once_with, ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::{Bindings, Closure, Entry, Graph, Kind, Node, Port, Recipe, Value};
-use crate::{
-    array::Strided,
-    error::{Error, Location, Result},
-};
+use super::{Bindings, Closure, Elements, Entry, Graph, Kind, Node, Port, Recipe, Value};
+use crate::error::{Error, Location, Result};
 
 /// An array that a snapshot does not look into.
 #[derive(Clone)]
@@ -19,7 +16,7 @@ pub struct Leaf {
     /// The array.
     pub value: Value,
     /// Its elements, unless it is an unknown or the walk was told to stop there.
-    pub data: Option<Strided>,
+    pub data: Option<Elements>,
 }
 
 impl Leaf {
@@ -201,7 +198,7 @@ impl Snapshot {
     }
 
     #[inline]
-    fn add_leaf(&mut self, value: Value, data: Option<Strided>) -> Port {
+    fn add_leaf(&mut self, value: Value, data: Option<Elements>) -> Port {
         self.graph.leaves.extend_from_slice(std::slice::from_ref(value.array()));
         self.leaves.extend(once_with(|| Leaf { value, data }));
         Port::Leaf(self.leaves.len() as u32 - 1)
@@ -222,11 +219,19 @@ impl Snapshot {
         self.nodes.iter().map(|node| node.location()).collect()
     }
 
-    /// What the graph runs on, or an error if it depends on an unknown.
+    /// What the graph runs on, all in this process, or an error if it depends on an unknown.
     pub fn bindings(&self) -> Result<Bindings> {
-        let leaves = self.leaves.iter().map(|leaf| leaf.data.clone().ok_or_else(|| leaf.unknown()));
-        let mut bindings =
-            Bindings { leaves: leaves.collect::<Result<_>>()?, ..Bindings::default() };
+        self.bindings_by(|_, elements| elements.fetch())
+    }
+
+    /// As [`Self::bindings`], but each leaf is what `place` makes of an array and its elements.
+    pub fn bindings_by<T>(
+        &self,
+        place: impl Fn(&Value, Elements) -> Result<T>,
+    ) -> Result<Bindings<T>> {
+        let leaf = |it: &Leaf| place(&it.value, it.data.clone().ok_or_else(|| it.unknown())?);
+        let leaves = self.leaves.iter().map(leaf).collect::<Result<_>>()?;
+        let mut bindings = Bindings { leaves, ..Bindings::default() };
         self.bind_entries(&mut bindings);
         Ok(bindings)
     }
@@ -234,13 +239,13 @@ impl Snapshot {
     /// Makes empty bindings what [`Self::bindings`] returns. The leaves give up their data.
     pub fn bind(&mut self, bindings: &mut Bindings) -> Result<()> {
         for leaf in &mut self.leaves {
-            bindings.leaves.push(leaf.data.take().ok_or_else(|| leaf.unknown())?);
+            bindings.leaves.push(leaf.data.take().ok_or_else(|| leaf.unknown())?.fetch()?);
         }
         self.bind_entries(bindings);
         Ok(())
     }
 
-    fn bind_entries(&self, bindings: &mut Bindings) {
+    fn bind_entries<T>(&self, bindings: &mut Bindings<T>) {
         bindings.scalars.extend_from_slice(&self.scalars);
         bindings.closures.extend_from_slice(&self.closures);
         bindings.locations.extend(self.nodes.iter().map(|node| node.location()));

@@ -253,7 +253,10 @@ impl Tracer {
     fn dense<T: Scalar>(&self, array: &Array<T>) -> Attempt {
         let value = value_of(array, self.location())?;
         let storage = |value: &Value| {
-            value.stored().map(|data| (data.as_ptr(), data.layout().clone(), value.array().clone()))
+            value
+                .stored()?
+                .local()
+                .map(|data| (data.as_ptr(), data.layout().clone(), value.array().clone()))
         };
         let (tape, wanted) = (self.tape.borrow(), storage(&value));
         let known = tape.inputs.iter().find(|input| storage(&input.value) == wanted);

@@ -7,7 +7,7 @@ use super::{
     bind::{Code, bind},
 };
 use crate::{
-    backend::Signature,
+    backend::{Report, Signature},
     codegen::Target,
     error::{Error, Location},
     graph::{Dot, Graph, describe},
@@ -21,7 +21,14 @@ const MAX_LINES: usize = 24;
 /// The plan for some lazy arrays. `Display` prints it, or why there is none.
 ///
 /// The figures count the body of a loop as one step, and are 0 if an array is failed.
-pub struct Explanation(Result<Box<Plan>, Error>);
+pub struct Explanation(Account);
+
+enum Account {
+    Native(Box<Plan>),
+    /// Another back end's own words, and a drawing of the graph.
+    Reported(Box<(Report, Dot)>),
+    Failed(Error),
+}
 
 struct Plan {
     graph: Graph,
@@ -50,60 +57,79 @@ impl Native {
                 _ => None,
             });
         let target = compiled.unwrap_or(wanted);
-        Explanation(Ok(Box::new(Plan { graph, locations, schedule, threads, wanted, target })))
+        let plan = Plan { graph, locations, schedule, threads, wanted, target };
+        Explanation(Account::Native(Box::new(plan)))
     }
 }
 
 impl Explanation {
     pub(crate) fn failed(error: Error) -> Self {
-        Self(Err(error))
+        Self(Account::Failed(error))
+    }
+
+    pub(crate) fn reported(report: Report, graph: Dot) -> Self {
+        Self(Account::Reported(Box::new((report, graph))))
+    }
+
+    fn figure(&self, reported: fn(&Report) -> usize, native: fn(&Plan) -> usize) -> usize {
+        match &self.0 {
+            Account::Native(plan) => native(plan),
+            Account::Reported(it) => reported(&it.0),
+            Account::Failed(_) => 0,
+        }
     }
 
     /// The schedule behind it, for Petal's own tests and benchmarks.
     #[doc(hidden)]
     pub fn schedule(&self) -> Option<&Schedule> {
-        self.0.as_ref().ok().map(|plan| &plan.schedule)
-    }
-
-    fn groups(&self) -> &[Group] {
-        self.schedule().map_or(&[], |schedule| &schedule.groups)
+        let Account::Native(plan) = &self.0 else { return None };
+        Some(&plan.schedule)
     }
 
     /// The number of fused loops and of calls on whole arrays.
     pub fn kernels(&self) -> usize {
-        self.groups()
-            .iter()
-            .map(|group| group.sweeps.len() + usize::from(group.routine.is_some()))
-            .sum()
+        self.figure(
+            |it| it.kernels,
+            |plan| {
+                let kernels =
+                    |group: &Group| group.sweeps.len() + usize::from(group.routine.is_some());
+                plan.schedule.groups.iter().map(kernels).sum()
+            },
+        )
     }
 
     /// The number of trips through memory. Each takes a group of kernels, which share the cache.
     pub fn passes(&self) -> usize {
-        self.groups().len()
+        self.figure(|it| it.passes, |plan| plan.schedule.groups.len())
     }
 
     /// The number of parts that the passes are cut into for the threads.
     pub fn shards(&self) -> usize {
-        self.groups().iter().map(Group::shards).sum()
+        self.figure(|it| it.shards, |plan| plan.schedule.groups.iter().map(Group::shards).sum())
     }
 
     /// The bytes that the passes read from whole arrays and write to them.
     pub fn bytes_moved(&self) -> usize {
-        self.schedule().map_or(0.0, |it| it.groups.iter().map(|group| it.traffic(group)).sum())
-            as usize
+        self.figure(
+            |it| it.bytes_moved,
+            |Plan { schedule, .. }| {
+                schedule.groups.iter().map(|group| schedule.traffic(group)).sum::<f64>() as usize
+            },
+        )
     }
 
     /// The most bytes in use at once: results, temporaries and scratch, but not inputs.
     pub fn peak_bytes(&self) -> usize {
-        self.0.as_ref().map_or(0.0, |plan| plan.schedule.peak_bytes(plan.threads)) as usize
+        self.figure(|it| it.peak_bytes, |plan| plan.schedule.peak_bytes(plan.threads) as usize)
     }
 
     /// The tasks, and which waits for which.
     pub fn to_dot(&self) -> Dot {
         let mut dot = Dot::default();
         match &self.0 {
-            Err(error) => return Dot::of_error(error),
-            Ok(plan) => {
+            Account::Failed(error) => return Dot::of_error(error),
+            Account::Reported(it) => return it.1.clone(),
+            Account::Native(plan) => {
                 for (number, task) in plan.schedule.tasks.iter().enumerate() {
                     let title = match task.groups.len() {
                         0 => "join".into(),
@@ -201,8 +227,9 @@ impl fmt::Display for Explanation {
     /// The alternate form, `{:#}`, prints every pass of a long plan.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plan = match &self.0 {
-            Ok(plan) => plan,
-            Err(error) => return writeln!(f, "no plan: {error}"),
+            Account::Native(plan) => plan,
+            Account::Reported(it) => return f.write_str(&it.0.text),
+            Account::Failed(error) => return writeln!(f, "no plan: {error}"),
         };
         let (nodes, kernels, passes) = (plan.graph.entries.len(), self.kernels(), self.passes());
         writeln!(f, "{nodes} nodes, {kernels} kernels, {passes} passes, {} shards", self.shards())?;

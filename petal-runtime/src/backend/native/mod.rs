@@ -1,7 +1,6 @@
 //! The native back end: lowers, schedules and compiles a graph, and runs it on the rayon pool.
 
 mod bind;
-mod cache;
 mod explain;
 mod memory;
 mod plan;
@@ -11,7 +10,7 @@ mod workers;
 
 use std::sync::Arc;
 
-use super::{Engine, Plan, Signature};
+use super::{Engine, Plan, Signature, cache::PlanCache};
 use crate::{
     codegen::Target,
     error::Result,
@@ -19,8 +18,6 @@ use crate::{
     lower,
     schedule::{self, Caches, ForcedCuts, Schedule, Settings},
 };
-use cache::PlanCache;
-pub use cache::plans_made;
 pub use explain::Explanation;
 use plan::NativePlan;
 
@@ -38,7 +35,7 @@ pub struct NativeSettings {
 /// The engine, with its cache of plans.
 pub struct Native {
     settings: NativeSettings,
-    plans: PlanCache,
+    plans: PlanCache<dyn Plan>,
 }
 
 impl Native {

@@ -69,8 +69,12 @@ impl Plan for ReferencePlan {
 }
 
 /// Copies elements that are not opaque to writable storage of the same dims, which is not theirs.
-unsafe fn deliver(array: &Strided, origin: *mut u8, layout: &Layout) {
+pub(super) unsafe fn deliver(array: &Strided, origin: *mut u8, layout: &Layout) {
     let size = array.dtype().size();
+    if layout.is_row_major() && array.layout().is_row_major() {
+        // SAFETY: both are one run of that many elements.
+        return unsafe { array.as_ptr().copy_to_nonoverlapping(origin, layout.len() * size) };
+    }
     for_each_element(array, |position, element| {
         let target = origin.wrapping_offset(stored::offset(layout, position) * size as isize);
         // SAFETY: both are elements at a position within the dims.

@@ -5,11 +5,8 @@ use std::{cell::Cell, hash::BuildHasher, sync::Arc};
 use foldhash::{HashMap, fast::FixedState};
 use parking_lot::Mutex;
 
-use crate::{
-    backend::{Plan, Signature},
-    error::Result,
-    graph::Graph,
-};
+use super::Signature;
+use crate::{error::Result, graph::Graph};
 
 /// The most graph nodes that cached plans may stand for, besides the newest plan's.
 const CAPACITY: usize = 1 << 16;
@@ -25,14 +22,14 @@ pub fn plans_made() -> u64 {
     PLANS_MADE.get()
 }
 
-struct Cached {
+struct Cached<P: ?Sized> {
     graph: Graph,
     signature: Signature,
     threads: usize,
-    plan: Arc<dyn Plan>,
+    plan: Arc<P>,
 }
 
-impl Cached {
+impl<P: ?Sized> Cached<P> {
     fn serves(&self, graph: &Graph, signature: &Signature, threads: usize) -> bool {
         (self.threads, &self.signature, &self.graph) == (threads, signature, graph)
     }
@@ -42,27 +39,31 @@ impl Cached {
     }
 }
 
-#[derive(Default)]
-struct Table {
+struct Table<P: ?Sized> {
     /// By hash, with the time of the last use. Keys that collide replace each other.
-    plans: HashMap<u64, (Arc<Cached>, u64)>,
+    plans: HashMap<u64, (Arc<Cached<P>>, u64)>,
     clock: u64,
     /// The plan that was used last. A loop asks for it again, and is spared the hash.
-    latest: Option<Arc<Cached>>,
+    latest: Option<Arc<Cached<P>>>,
 }
 
-#[derive(Default)]
-pub(super) struct PlanCache(Mutex<Table>);
+pub(super) struct PlanCache<P: ?Sized>(Mutex<Table<P>>);
 
-impl PlanCache {
+impl<P: ?Sized> Default for PlanCache<P> {
+    fn default() -> Self {
+        Self(Mutex::new(Table { plans: HashMap::default(), clock: 0, latest: None }))
+    }
+}
+
+impl<P: ?Sized> PlanCache<P> {
     /// The cached plan, or else the one from `make`, which runs without the lock.
     pub fn get(
         &self,
         graph: &Graph,
         signature: &Signature,
         threads: usize,
-        make: impl FnOnce() -> Result<Arc<dyn Plan>>,
-    ) -> Result<Arc<dyn Plan>> {
+        make: impl FnOnce() -> Result<Arc<P>>,
+    ) -> Result<Arc<P>> {
         let latest = self.0.lock().latest.clone();
         if let Some(it) = latest.filter(|it| it.serves(graph, signature, threads)) {
             return Ok(it.plan.clone());
@@ -86,8 +87,8 @@ impl PlanCache {
     }
 }
 
-impl Table {
-    fn touch(&mut self, hash: u64) -> Option<Arc<Cached>> {
+impl<P: ?Sized> Table<P> {
+    fn touch(&mut self, hash: u64) -> Option<Arc<Cached<P>>> {
         self.clock += 1;
         let (cached, used) = self.plans.get_mut(&hash)?;
         *used = self.clock;
@@ -95,7 +96,7 @@ impl Table {
     }
 
     /// Makes room by evicting what was used longest ago.
-    fn insert(&mut self, hash: u64, cached: Cached) -> Vec<Arc<Cached>> {
+    fn insert(&mut self, hash: u64, cached: Cached<P>) -> Vec<Arc<Cached<P>>> {
         let mut weight: usize = self.plans.values().map(|(it, _)| it.weight()).sum();
         let mut evicted = Vec::new();
         while weight > CAPACITY {
