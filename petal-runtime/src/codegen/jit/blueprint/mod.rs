@@ -122,7 +122,10 @@ impl Blueprint {
             prefetches,
             indices,
             scalars,
-            mode: nest.mode,
+            mode: match nest.mode {
+                StoreMode::Streaming if !machine.streams => StoreMode::Cached,
+                mode => mode,
+            },
         }
     }
 

@@ -93,6 +93,9 @@ impl<S: Select> Builder<'_, S> {
 
     /// A float as an integer: 0 for NaN, and the nearest one for a float that is out of range.
     fn saturate(&mut self, from: Lanes, to: Prim, a: Value) -> Value {
+        if let Some(result) = self.isa.saturate(from, to, a) {
+            return result;
+        }
         if (from.prim, to.size()) == (F32, 8) {
             let double = self.cast(from, F64, a);
             return self.saturate(from.of(F64), to, double);

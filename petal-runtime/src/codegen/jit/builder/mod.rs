@@ -74,7 +74,7 @@ pub fn build<S: Select>(plan: &Blueprint, mut isa: S) -> Code<S::Opcode> {
     let fault = plan.body.fault.map(|_| isa.code().variable(zero));
     let (varies, computed) = (plan.varying(), fold::computed_steps(&plan.body));
     let tile = Tile::new(plan, &varies, &computed, isa.machine());
-    let sides = stencil::sides(plan, tile.operations);
+    let sides = stencil::sides(plan, tile.operations, isa.machine());
     let mut builder =
         Builder { isa, plan, varies, computed, tile, sides, tables, bounds, band: None, fault };
     builder.outer_loops(0, &Point::from_elem(Coordinate::default(), plan.loops.len()));

@@ -11,7 +11,7 @@ use crate::codegen::{
     StoreMode,
     jit::{
         blueprint::{Blueprint, Extent, Site, Stride},
-        machine::{Class, Machine},
+        machine::{BLOCK, Class, Machine},
     },
 };
 
@@ -58,7 +58,7 @@ pub fn rows(plan: &Blueprint, operations: usize, machine: &Machine) -> Option<us
 
 /// Each load that lies beside the centre of a stencil, and by how many bytes. The centre is
 /// between loads of the same row, so its vectors can be read.
-pub fn sides(plan: &Blueprint, operations: usize) -> Vec<(Site, i16)> {
+pub fn sides(plan: &Blueprint, operations: usize, machine: &Machine) -> Vec<(Site, i16)> {
     let side = |&site: &Site| {
         let stencil = || plan.loads.iter().filter(move |other| other.origin == site.origin);
         let row = || stencil().filter(|other| other.rows == site.rows).map(|other| other.bytes);
@@ -74,7 +74,8 @@ pub fn sides(plan: &Blueprint, operations: usize) -> Vec<(Site, i16)> {
         is_beside.then_some((site, site.bytes - centre))
     };
     let has_gathers = accesses(plan).count() < plan.loads.len() + plan.stores.len();
-    match is_bound_by_loads(plan, operations) && !has_gathers {
+    // A single block seldom straddles lines, and a slide would take a turn from the arithmetic.
+    match is_bound_by_loads(plan, operations) && !has_gathers && machine.vector_bytes > BLOCK {
         true => plan.loads.iter().filter_map(side).collect(),
         false => Vec::new(),
     }

@@ -125,7 +125,7 @@ impl Tile {
         let demand = Demand::new(&plan.body, counts);
         let stencil_rows = stencil::rows(plan, demand.operations, machine);
         let (rows, vectors) = match stencil_rows {
-            Some(rows) => (rows, 2),
+            Some(rows) => (rows, vectors_in_line(machine).max(2)),
             None if plan.folded < plan.loops.len() => fold_shape(plan, &demand, machine),
             None => map_shape(plan, &demand, machine),
         };
@@ -175,6 +175,10 @@ impl Tile {
     }
 }
 
+fn vectors_in_line(machine: &Machine) -> usize {
+    LINE / machine.vector_bytes
+}
+
 /// The rows in a band, if some operand is transposed.
 fn band(plan: &Blueprint) -> Option<usize> {
     let row = plan.row().filter(|&row| !matches!(plan.loops[row].extent, Extent::Exactly(_)))?;
@@ -194,10 +198,13 @@ fn natural_rows(plan: &Blueprint, demand: &Demand) -> Option<usize> {
 
 fn map_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, usize) {
     if let Some(rows) = natural_rows(plan, demand) {
-        let fills_lines = band(plan).is_some()
-            && machine.vector_bytes < LINE
-            && 2 * rows * demand.operations <= UNROLLED_OPERATIONS;
-        return (rows, if fills_lines { 2.min(plan.loops[plan.vector].reach.into()) } else { 1 });
+        let line = vectors_in_line(machine);
+        let fills_lines =
+            band(plan).is_some() && line * rows * demand.operations <= UNROLLED_OPERATIONS;
+        return (
+            rows,
+            if fills_lines { line.min(plan.loops[plan.vector].reach.into()) } else { 1 },
+        );
     }
     let scatters = |(site, _)| matches!(plan.stride(site, plan.vector), Stride::Far(_));
     if accesses(plan).any(scatters) {
@@ -216,7 +223,8 @@ fn fold_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, u
     let points = power_of_two_within(points);
     let reach = usize::from(plan.loops[plan.vector].reach);
     if plan.folds_lanes() {
-        return (1, points.min(4).min(reach));
+        // Narrow vectors come with more units, which take more accumulators to keep busy.
+        return (1, points.min(2 * vectors_in_line(machine).max(2)).min(reach));
     }
     let Some(row) = plan.row() else { return (1, points.min(reach)) };
     if let Some(rows) = natural_rows(plan, demand) {

@@ -153,7 +153,10 @@ impl<O> Allocator<'_, O> {
 
     fn free_register(&self, class: usize) -> Option<u8> {
         let mut registers = self.machine.registers[class].iter().copied();
-        registers.find(|&register| self.banks[class].holds[register as usize].is_none())
+        registers.find(|&register| {
+            self.banks[class].holds[register as usize].is_none()
+                && self.locked[class] >> register & 1 == 0
+        })
     }
 
     /// A free register, or else the one whose value is missed least.
@@ -229,7 +232,7 @@ impl<O> Allocator<'_, O> {
                 }
             });
         }
-        self.locked = [0; 3];
+        let read = std::mem::take(&mut self.locked);
 
         // Writing over a source spares two-address instructions a copy.
         let mut vacated = [None; 3];
@@ -253,6 +256,7 @@ impl<O> Allocator<'_, O> {
             let class = self.class(value);
             let register = match instruction.kind {
                 Kind::Argument(place) => self.machine.arguments[place as usize],
+                _ if instruction.updates_first => self.updated(class, sources[0], read[class]),
                 _ => vacated[class].unwrap_or_else(|| self.some_register(class)),
             };
             self.put(value, register);
@@ -262,6 +266,19 @@ impl<O> Allocator<'_, O> {
             self.release(value);
         }
         self.out.events.push(Event::Run { position: self.position as u32, result, sources });
+    }
+
+    /// The register of a first source that is done with, or else one that is not `read`.
+    fn updated(&mut self, class: usize, first: Option<Operand>, read: u32) -> u8 {
+        if let Some(Operand::Register(register)) = first
+            && self.banks[class].holds[register as usize].is_none()
+        {
+            return register;
+        }
+        self.locked[class] = read;
+        let register = self.some_register(class);
+        self.locked[class] = 0;
+        register
     }
 
     /// After code that may be skipped, only what was in place before it too is known to be.

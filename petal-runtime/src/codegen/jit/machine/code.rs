@@ -110,6 +110,9 @@ pub struct Instruction<O> {
     pub(super) result: Option<Value>,
     pub(super) sources: [Option<Source>; 3],
     pub(super) address: Option<Address>,
+    /// Whether the result starts as a copy of the first source, and so cannot share a register with
+    /// another.
+    pub updates_first: bool,
 }
 
 /// Hashing is much of the time that code takes to write, so the operands go in as one word.
@@ -128,7 +131,7 @@ impl<O> Instruction<O> {
     /// An instruction with up to three sources.
     pub fn new(kind: Kind<O>, given: &[Source]) -> Self {
         let sources = [given.first().copied(), given.get(1).copied(), given.get(2).copied()];
-        Self { kind, result: None, sources, address: None }
+        Self { kind, result: None, sources, address: None, updates_first: false }
     }
 
     /// The instruction with an address for its [`Source::Memory`].

@@ -17,6 +17,8 @@ pub struct Machine {
     /// The registers in which the frame, the tables and the bounds arrive. The first is never
     /// allocated.
     pub arguments: [u8; 3],
+    /// Whether [`Write::Streaming`] exists.
+    pub streams: bool,
 }
 
 impl Machine {
@@ -172,6 +174,11 @@ pub trait Select {
     /// exist between integers of different sizes, between floats, and between `I32` and floats.
     fn convert(&mut self, from: Lanes, to: Prim, vector: Value) -> Option<Value>;
 
+    /// Rust's `as` from a float to an integer, where the instructions saturate by themselves.
+    fn saturate(&mut self, _from: Lanes, _to: Prim, _vector: Value) -> Option<Value> {
+        None
+    }
+
     /// The mask of a comparison. All must exist for floats, `Eq` for integers and `Lt` for signed
     /// ones.
     fn compare(&mut self, op: Op, ty: Lanes, a: Value, b: Value) -> Option<Value>;
@@ -247,7 +254,8 @@ pub trait Encode {
     /// Starts a function that has these constants and this much stack, and that writes the integer
     /// registers whose bits are set in `written`.
     fn enter(&mut self, pool: Vec<u8>, stack_bytes: usize, written: u32);
-    /// An instruction. Its result may be in the register of any source.
+    /// An instruction. Its result may be in the register of any source, unless it
+    /// [updates the first](super::Instruction::updates_first).
     fn instruction(&mut self, opcode: Self::Opcode, result: Option<u8>, sources: &[Place]);
     /// Copies a value. At most one of the places is in memory.
     fn copy(&mut self, class: Class, bytes: usize, to: Place, from: Place);

@@ -65,7 +65,12 @@ fn merge_with_readers<O: Copy>(
                 continue;
             }
             let defining = instructions[definition];
-            if matches!(instruction.kind, Kind::Copy) && definition == previous {
+            let clobbers = defining.updates_first
+                && defining.sources[1..]
+                    .iter()
+                    .flatten()
+                    .any(|it| it.value() == instruction.result);
+            if matches!(instruction.kind, Kind::Copy) && definition == previous && !clobbers {
                 kept[definition] = false;
                 instruction = Instruction { result: instruction.result, ..defining };
                 break;

@@ -40,6 +40,7 @@ static AVX2: Machine = Machine {
     vector_bytes: 32,
     registers: [INTEGERS, VECTORS.split_at(16).0, &[]],
     arguments: ARGUMENTS,
+    streams: true,
 };
 
 /// `k0` cannot mask an instruction.
@@ -47,6 +48,7 @@ static AVX512: Machine = Machine {
     vector_bytes: 64,
     registers: [INTEGERS, &VECTORS, &[1, 2, 3, 4, 5, 6, 7]],
     arguments: ARGUMENTS,
+    streams: true,
 };
 
 impl Extension {
