@@ -192,9 +192,10 @@ fn the_environment_chooses_the_default_back_end() {
         let found = outcome.map_or_else(|error| error.to_string(), |backend| backend.name().into());
         return assert!(found.starts_with(&expected), "{found}");
     }
-    let refused = "PETAL_BACKEND: the back end `neon` is not part";
+    let foreign = if cfg!(target_arch = "aarch64") { "avx2" } else { "neon" };
+    let refused = &*format!("PETAL_BACKEND: the back end `{foreign}` needs instructions");
     for (name, expected) in
-        [("reference", "reference"), ("portable", "portable"), ("neon", refused)]
+        [("reference", "reference"), ("portable", "portable"), (foreign, refused)]
     {
         let mut command = std::process::Command::new(std::env::current_exe().unwrap());
         command.arg("the_environment_chooses");

@@ -36,6 +36,7 @@ fn target_name(target: Target) -> &'static str {
         Target::Portable => "portable",
         Target::Avx2 => "avx2",
         Target::Avx512 => "avx512",
+        Target::Neon => "neon",
     }
 }
 
@@ -95,7 +96,8 @@ impl Backend {
         std::iter::once(Self::reference()).chain(native).collect()
     }
 
-    /// The back end called `reference`, `portable`, `avx2` or `avx512`, if this machine runs it.
+    /// The back end called `reference`, `portable`, `avx2`, `avx512` or `neon`, if this machine
+    /// runs it.
     ///
     /// `native` is the fastest of them, and `testing` compares them all.
     pub fn named(name: &str) -> Result<Self> {
@@ -108,7 +110,7 @@ impl Backend {
                 return Ok(Self::new(Choice::Native(target), false));
             }
             (_, Some(_)) => "needs instructions that this machine lacks",
-            ("neon" | "cuda", _) => "is not part of this build of Petal",
+            ("cuda", _) => "is not part of this build of Petal",
             _ => "does not exist",
         };
         let choices: Vec<_> = Self::available().iter().map(Self::name).collect();

@@ -23,7 +23,7 @@ pub fn thread_compilations() -> u64 {
     THREAD_COMPILATIONS.get()
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) fn count_compilation() {
     COMPILATIONS.fetch_add(1, Ordering::Relaxed);
     THREAD_COMPILATIONS.set(THREAD_COMPILATIONS.get() + 1);
@@ -33,7 +33,7 @@ pub(super) fn count_compilation() {
 pub struct Compiled(Engine);
 
 enum Engine {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     Generated(super::jit::Kernel),
     Portable(Box<portable::Kernel>),
 }
@@ -42,8 +42,8 @@ enum Engine {
 /// target or refuses executable memory.
 pub fn compile(nest: &Nest, target: Target) -> Compiled {
     let generated = match target {
-        #[cfg(target_arch = "x86_64")]
-        Target::Avx2 | Target::Avx512 => {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        Target::Avx2 | Target::Avx512 | Target::Neon => {
             super::jit::Kernel::new(nest, target).map(Engine::Generated)
         }
         _ => None,
@@ -55,7 +55,7 @@ impl Compiled {
     /// What the kernel was compiled to.
     pub fn target(&self) -> Target {
         match &self.0 {
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             Engine::Generated(kernel) => kernel.target(),
             Engine::Portable(_) => Target::Portable,
         }
@@ -74,7 +74,7 @@ impl Compiled {
         // SAFETY: the caller's promises are the ones that each engine asks for.
         unsafe {
             match &self.0 {
-                #[cfg(target_arch = "x86_64")]
+                #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
                 Engine::Generated(kernel) => kernel.run(tables, bounds),
                 Engine::Portable(kernel) => kernel.run(tables, bounds),
             }

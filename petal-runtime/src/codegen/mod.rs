@@ -1,7 +1,7 @@
 //! Code generation: a [`Nest`] in, something that runs any box of its iterations out.
 
 mod compiled;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod jit;
 mod nest;
 pub mod portable;

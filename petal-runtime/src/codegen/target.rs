@@ -9,11 +9,13 @@ pub enum Target {
     Avx2,
     /// x86-64 with AVX-512 F, DQ, BW and VL.
     Avx512,
+    /// 64-bit Arm with its 128-bit vectors.
+    Neon,
 }
 
 impl Target {
     /// Every target, the fastest first.
-    pub const ALL: [Self; 3] = [Self::Avx512, Self::Avx2, Self::Portable];
+    pub const ALL: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
 
     /// The fastest target that this machine runs.
     pub fn best() -> Self {
@@ -24,6 +26,13 @@ impl Target {
     pub fn is_available(self) -> bool {
         match self {
             Self::Portable => true,
+            // Apple's systems other than macOS let no program generate code.
+            Self::Neon => cfg!(all(
+                target_arch = "aarch64",
+                target_feature = "neon",
+                target_endian = "little",
+                any(target_os = "macos", not(target_vendor = "apple"))
+            )),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
             #[cfg(target_arch = "x86_64")]

@@ -4,6 +4,7 @@
 //! that workers take, and a shard into *blocks* that fit a cache. No choice here changes a result.
 
 mod batches;
+mod caches;
 mod check;
 mod footprint;
 mod group;
@@ -21,10 +22,11 @@ mod usage;
 
 use std::ops::Range;
 
+pub use caches::Caches;
 pub use check::check;
 pub use group::{Axis, Carry, Group, Reach, Slide, StoreMode, Sweep, Ticks, Track, Window};
 pub use ready::ReadyQueue;
-pub use settings::{Caches, ForcedCuts, Settings};
+pub use settings::{ForcedCuts, Settings};
 
 use crate::lower::{BufferId, Program};
 

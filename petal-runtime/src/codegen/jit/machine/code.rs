@@ -236,8 +236,15 @@ impl<O: Copy + Eq + Hash> Code<O> {
     }
 
     /// The size of a value.
+    #[cfg(target_arch = "x86_64")]
     pub fn bytes(&self, value: Value) -> usize {
         self.values[value.index()].bytes.into()
+    }
+
+    /// Whether a value belongs to a scope further out than another's.
+    #[cfg(target_arch = "aarch64")]
+    pub fn outlives(&self, value: Value, other: Value) -> bool {
+        self.values[value.index()].depth < self.values[other.index()].depth
     }
 
     /// The result of an instruction that depends on nothing but its operands.
@@ -296,6 +303,7 @@ impl<O: Copy + Eq + Hash> Code<O> {
     }
 
     /// A constant for a mask register.
+    #[cfg(target_arch = "x86_64")]
     pub fn mask(&mut self, bits: u64) -> Value {
         self.constant(Class::Mask, 8, Constant::Splat { bits, size: 8 })
     }

@@ -2,8 +2,6 @@
 
 use memmap2::MmapMut;
 
-const PAGE: usize = 4096;
-
 pub struct Guarded {
     pages: MmapMut,
     start: usize,
@@ -13,16 +11,18 @@ pub struct Guarded {
 impl Guarded {
     /// A copy of `bytes` that touches the guard after it, or else the one before it.
     pub fn new(bytes: &[u8], at_end: bool) -> Self {
-        let inner = bytes.len().next_multiple_of(PAGE);
-        let mut pages = MmapMut::map_anon(inner + 2 * PAGE).unwrap();
-        for guard in [0, PAGE + inner] {
+        // SAFETY: it only asks. Arm systems have pages of 4, 16 or 64 KiB.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let inner = bytes.len().next_multiple_of(page);
+        let mut pages = MmapMut::map_anon(inner + 2 * page).unwrap();
+        for guard in [0, page + inner] {
             // SAFETY: the page is within the mapping, and `bytes` never includes it.
             let status = unsafe {
-                libc::mprotect(pages.as_mut_ptr().add(guard).cast(), PAGE, libc::PROT_NONE)
+                libc::mprotect(pages.as_mut_ptr().add(guard).cast(), page, libc::PROT_NONE)
             };
             assert_eq!(status, 0);
         }
-        let start = if at_end { PAGE + inner - bytes.len() } else { PAGE };
+        let start = if at_end { page + inner - bytes.len() } else { page };
         pages[start..][..bytes.len()].copy_from_slice(bytes);
         Self { pages, start, len: bytes.len() }
     }

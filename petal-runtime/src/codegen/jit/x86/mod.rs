@@ -55,7 +55,7 @@ impl Extension {
     /// The extension that a target stands for, if it is one.
     pub fn of(target: Target) -> Option<Self> {
         match target {
-            Target::Portable => None,
+            Target::Portable | Target::Neon => None,
             Target::Avx2 => Some(Self::Avx2),
             Target::Avx512 => Some(Self::Avx512),
         }
