@@ -35,6 +35,10 @@ pub enum Error {
     /// A result depends on a read outside an array.
     #[error("{at}: index {index} is outside the range {range}")]
     OutOfRange { index: i64, range: Range, at: Location },
+    /// A kernel met a faulty value, which may not reach a result. Only back ends see this.
+    #[doc(hidden)]
+    #[error("Petal's bug: a fault was left unsettled")]
+    Unsettled,
     /// An array is too large, or memory ran out.
     #[error(transparent)]
     Memory(#[from] AllocError),

@@ -1,5 +1,6 @@
 //! The numerical library: keys, sorts, running sums, spectra, random arrays and matrix products.
 
+mod faults;
 #[cfg(feature = "fft")]
 mod fourier;
 mod keyed;

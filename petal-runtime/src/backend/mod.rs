@@ -2,6 +2,7 @@
 
 mod cache;
 mod engine;
+mod faults;
 mod looping;
 mod native;
 mod reference;

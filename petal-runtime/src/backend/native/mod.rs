@@ -32,16 +32,26 @@ pub struct NativeSettings {
     pub forced: Option<ForcedCuts>,
 }
 
+/// What an engine's plans do about a raised fault flag.
+#[derive(Clone, Copy)]
+enum Role {
+    /// They settle it.
+    Outer,
+    /// They pass it on: only the plan that they are part of knows which results are needed.
+    Inner,
+}
+
 /// The engine, with its cache of plans.
 pub struct Native {
     settings: NativeSettings,
+    role: Role,
     plans: PlanCache<dyn Plan>,
 }
 
 impl Native {
     /// An engine that has no plans yet.
     pub fn new(settings: NativeSettings) -> Self {
-        Self { settings, plans: PlanCache::default() }
+        Self { settings, role: Role::Outer, plans: PlanCache::default() }
     }
 
     /// The schedule that `threads` workers would follow.
@@ -69,7 +79,7 @@ impl Engine for Native {
         self.plans.get(graph, signature, threads, || {
             let schedule = self.schedule(graph, signature, threads);
             let _span = tracing::debug_span!("compile").entered();
-            Ok(Arc::new(NativePlan::new(schedule, signature, self.settings, threads)))
+            Ok(Arc::new(NativePlan::new(schedule, signature, self, threads)))
         })
     }
 }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{
-    Native, NativeSettings,
+    Native, Role,
     bind::{Call, bind},
     memory::{Memory, MemoryPlan},
     shard::{Context, Fault},
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     array::{Block, Strided},
-    backend::{Destination, Engine, Plan, Reference, Signature, looping, routines},
+    backend::{Destination, Plan, Signature, faults, looping, routines},
     error::{Error, Result},
     graph::{Bindings, Graph, Kind},
     schedule::{Group, Schedule, Sweep, Task},
@@ -26,26 +26,24 @@ pub(super) struct NativePlan {
     scratch_bytes: usize,
     /// How many workers may be busy at once.
     seats: usize,
-    /// Plans the bodies of loops.
+    /// Plans the bodies of loops, and the runs that settle faults.
     inner: Native,
+    role: Role,
     signature: Signature,
 }
 
-/// Why a run ended early.
-enum Stop {
-    Fault,
-    Error(Box<Error>),
-}
+/// Why a run ended early. Boxed, so that the outcome of a task stays small.
+struct Stop(Box<Error>);
 
 impl From<Fault> for Stop {
     fn from(_: Fault) -> Self {
-        Self::Fault
+        Error::Unsettled.into()
     }
 }
 
 impl<E: Into<Error>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self::Error(Box::new(error.into()))
+        Self(Box::new(error.into()))
     }
 }
 
@@ -53,11 +51,12 @@ impl NativePlan {
     pub fn new(
         mut schedule: Schedule,
         signature: &Signature,
-        settings: NativeSettings,
+        engine: &Native,
         threads: usize,
     ) -> Self {
         /// The kernels from which it pays to compile on several threads.
         const MANY: usize = 128;
+        let settings = engine.settings;
         let take = |group: &mut Group| std::mem::take(&mut group.sweeps);
         let sweeps: Vec<Vec<Sweep>> = schedule.groups.iter_mut().map(take).collect();
         let is_large = sweeps.iter().map(Vec::len).sum::<usize>() >= MANY;
@@ -72,7 +71,8 @@ impl NativePlan {
             memory: MemoryPlan::new(&schedule),
             scratch_bytes: schedule.groups.iter().map(|it| it.scratch_bytes).max().unwrap_or(0),
             seats: threads.min(schedule.tasks.len()),
-            inner: Native::new(settings),
+            inner: Native { role: Role::Inner, ..Native::new(settings) },
+            role: engine.role,
             signature: signature.clone(),
             schedule,
             calls,
@@ -173,14 +173,14 @@ impl Plan for NativePlan {
         match outcome {
             // SAFETY: every task has run.
             Ok(()) => unsafe { memory.finish(destinations) },
-            Err(Stop::Error(error)) => return Err(*error),
-            // Kernels cannot tell whether a faulty value reaches a result, but the reference can.
-            Err(Stop::Fault) => {
+            Err(Stop(error)) if matches!((&*error, self.role), (Error::Unsettled, Role::Outer)) => {
                 drop(memory);
-                let exact = Reference.plan(graph, &self.signature)?;
-                // SAFETY: it was planned for the same graph and signature, and no leaf has changed.
-                unsafe { exact.run(graph, bindings, destinations)? };
+                // SAFETY: the arguments are the caller's, and no leaf has changed.
+                unsafe {
+                    faults::settle(&self.inner, graph, &self.signature, bindings, destinations)?
+                };
             }
+            Err(Stop(error)) => return Err(*error),
         }
         Ok(())
     }
