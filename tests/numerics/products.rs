@@ -114,3 +114,56 @@ fn a_convolution_is_one_product_in_either_layout() {
         agreed(convolution);
     }
 }
+
+/// `values` with a NaN or an infinity all over row 1.
+fn spoiled(values: &LazyArray<f32>, bad: f32) -> LazyArray<f32> {
+    lazy_kernel!(i j => if i == 1 { bad } else { values[i, j] }).persist().unwrap()
+}
+
+#[test]
+fn a_masked_row_adds_nothing_to_the_gradient_of_a_product() {
+    // Written out, skinny, and packed with a small and with a large result.
+    let sizes = [[3, 4, 2], [70, 37, 1], [70, 1, 37], [70, 3, 37], [500, 21, 19], [12, 50, 70]];
+    for ([rows, inner, columns], bad) in sizes.into_iter().zip([f32::NAN, f32::INFINITY].repeat(3))
+    {
+        let (x, w) = (whole::<f32>(&[rows, inner], 1), whole::<f32>(&[inner, columns], 2));
+        let target = whole::<f32>(&[rows, columns], 3);
+        let loss = |x: &LazyArray<f32>, w: &LazyArray<f32>| {
+            let y = x.matmul(w);
+            lazy_kernel!(i j => if i == 1 { 0.0 } else { (y[i, j] - target[i, j]).powi(2) }).sum()
+        };
+        let slope = |x: &LazyArray<f32>| grad(&loss(x, &w), &w);
+        let (clean, dirty) = (spoiled(&x, 0.0), spoiled(&x, bad));
+        assert_eq!(agreed(slope(&dirty)), elements(slope(&clean)));
+        let curvature = |x: &LazyArray<f32>| grad(&slope(x).sum(), &w);
+        assert_eq!(agreed(curvature(&dirty)), elements(curvature(&clean)));
+        let forward = |x: &LazyArray<f32>| hvp(|w| loss(x, &w), &w, ones::<f32>(&w));
+        assert_eq!(agreed(forward(&dirty)), elements(forward(&clean)));
+        // Where the gradient does arrive, nothing hides the bad row.
+        assert!(agreed(grad(&dirty.matmul(&w), &w)).iter().all(|it| !it.is_finite()));
+    }
+}
+
+#[test]
+fn a_masked_pixel_adds_nothing_to_the_gradient_of_a_convolution() {
+    let (x, w) = (whole::<f32>(&[14, 14, 12], 1), whole::<f32>(&[3, 3, 12, 12], 2));
+    let slope = |bad: f32| {
+        let x = lazy_kernel!(i j c => if i == 0 { bad } else { x[i, j, c] }).persist().unwrap();
+        let y = lazy_kernel!(i j o => sum(p q c => x[i + p, j + q, c] * w[p, q, c, o]));
+        grad(&lazy_kernel!(i j o => if i == 0 { 0.0 } else { y[i, j, o] * y[i, j, o] }), &w)
+    };
+    assert_eq!(agreed(slope(f32::NAN)), elements(slope(0.0)));
+}
+
+#[test]
+fn a_guard_that_is_needed_leaves_the_other_elements_their_bits() {
+    let (x, w) = (fractions::<f32>(&[900, 200], 1), fractions::<f32>(&[200, 90], 2));
+    let seed = spoiled(&fractions::<f32>(&[900, 90], 3), 0.0);
+    let slope = |bad: f32| {
+        let x = lazy_kernel!(i j => if i == 1 && j == 199 { bad } else { x[i, j] });
+        grad(&(x.persist().unwrap().matmul(&w) * &seed), &w)
+    };
+    let (clean, dirty) = (elements(slope(1.0)), on_any_threads(|| slope(f32::INFINITY)));
+    assert!(clean[..199 * 90] == dirty[..199 * 90]);
+    assert!(clean.iter().zip(dirty).all(|(clean, dirty)| (clean - dirty).abs() < 1e-5 * clean));
+}

@@ -92,9 +92,9 @@ impl Products {
         site: &Site,
         given: &[Option<Value>],
     ) -> Result<Tangents> {
-        let push = |given: &[Option<Value>], is_summed| {
+        let push = |given: &[Option<Value>]| {
             let mut found: Tangents = smallvec![None; site.outputs.len()];
-            for (output, term) in site.push(map, given, is_summed)? {
+            for (output, term) in site.push(map, given)? {
                 found[output] = Some(dense(Some(&term), site.outputs[output].array(), site.at)?);
             }
             Result::Ok(found)
@@ -103,10 +103,10 @@ impl Products {
             for input in (0..given.len()).filter(|&input| given[input].is_some()) {
                 let mut alone: Tangents = smallvec![None; given.len()];
                 alone[input].clone_from(&given[input]);
-                terms.extend(push(&alone, true)?.swap_remove(0));
+                terms.extend(push(&alone)?.swap_remove(0));
             }
         }
-        push(given, false)
+        push(given)
     }
 
     /// Applies a linear node whose first input is `port`.

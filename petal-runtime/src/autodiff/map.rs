@@ -24,21 +24,18 @@ use crate::{
 
 /// The factors that need no guard against `0 * inf`, besides finite constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Unguarded {
-    scalars: bool,
-    /// Those of a matrix product, whose adjoints must be plain products to run as one.
-    loads: bool,
+pub(super) enum Unguarded {
+    Nothing,
+    Scalars,
 }
 
 impl Unguarded {
-    /// `is_summed` says whether the map's result is summed along some axis.
-    pub fn of(map: &Map, site: &Site, is_summed: bool) -> Self {
-        let instrs = map.expr.instrs();
-        let scalars = instrs.iter().all(|it| match it.instr {
+    pub fn of(map: &Map, site: &Site) -> Self {
+        let are_finite = map.expr.instrs().iter().all(|it| match it.instr {
             Instr::Scalar(slot) => is_finite(it.prim, site.scalars[slot as usize]),
             _ => true,
         });
-        Self { scalars, loads: is_summed && is_outer_product(map, site) }
+        if are_finite { Self::Scalars } else { Self::Nothing }
     }
 }
 
@@ -48,7 +45,10 @@ pub(super) fn is_outer_product(map: &Map, site: &Site) -> bool {
     let is_load = |reg: &Reg| matches!(instrs[reg.index()].instr, Instr::Load { .. });
     let size = |value: &Value| value.shape().size().unwrap_or(usize::MAX);
     let is_product = |it: &Typed<Instr>| match &it.instr {
-        Instr::Apply(Op::Mul, factors) => factors.iter().all(is_load),
+        Instr::Apply(Op::Mul, factors)
+        | Instr::Call(Function::ChainMul | Function::GateMul, factors) => {
+            factors.iter().all(is_load)
+        }
         Instr::Apply(Op::Add | Op::Sub, terms) => !terms.iter().any(is_load),
         other => matches!(other, Instr::Load { .. }),
     };
@@ -72,17 +72,11 @@ struct Chain<'a> {
     values: Vec<Val<'a>>,
 }
 
-fn operands(instr: &Instr) -> SmallVec<[Reg; 3]> {
-    let mut operands = SmallVec::new();
-    instr.clone().for_each_operand_mut(|operand| operands.push(*operand));
-    operands
-}
-
 fn is_costly(step: &Typed<Instr>) -> bool {
-    use Function::{ChainMul, Max, Min};
+    use Function::{ChainMul, GateMul, Max, Min};
     step.prim.is_float()
         && match step.instr {
-            Instr::Call(function, _) => !matches!(function, ChainMul | Max | Min),
+            Instr::Call(function, _) => !matches!(function, ChainMul | GateMul | Max | Min),
             Instr::Apply(op, _) => matches!(op, Op::Div | Op::Sqrt | Op::Rem),
             _ => false,
         }
@@ -132,7 +126,7 @@ impl<'a> Chain<'a> {
                 && faults == Faults::Ignored
                 && step.prim.is_integer()
             {
-                let divisor = values[operands(&step.instr)[1].index()];
+                let divisor = values[step.instr.operands()[1].index()];
                 regs[1] = divisor.eq(0).select(divisor.int(1), divisor).reg();
             }
             values.push(match step.instr {
@@ -153,7 +147,7 @@ impl<'a> Chain<'a> {
         if !step.prim.is_float() {
             return SmallVec::new();
         }
-        let regs = operands(&step.instr);
+        let regs = step.instr.operands();
         let values: SmallVec<[Val; 3]> = regs.iter().map(|it| self.values[it.index()]).collect();
         let links =
             regs.iter().map(|it| it.index()).zip(partials(&step.instr, &values, self.values[reg]));
@@ -172,11 +166,7 @@ impl<'a> Chain<'a> {
             Partial::Times(factor) if self.is_unguarded(factor) => change * factor,
             Partial::Times(factor) => change.call(Function::ChainMul, &[factor]),
             Partial::Share(share) => share.call(Function::ChainMul, &[change]),
-            Partial::Gate(factor) => {
-                let is_finite = factor.call(Function::IsFinite, &[]);
-                let factor = is_finite.select(factor, change.eq(zero).select(zero, factor));
-                factor.call(Function::ChainMul, &[change])
-            }
+            Partial::Gate(factor) => factor.call(Function::GateMul, &[change]),
             Partial::If(condition) => condition.select(change, zero),
             Partial::Unless(condition) => condition.select(zero, change),
             Partial::Checked(index, range) => {
@@ -190,8 +180,7 @@ impl<'a> Chain<'a> {
     fn is_unguarded(&self, factor: Val) -> bool {
         match factor.instr() {
             Instr::Const(bits) => is_finite(factor.prim(), bits),
-            Instr::Scalar(_) => self.unguarded.scalars,
-            Instr::Load { .. } => self.unguarded.loads,
+            Instr::Scalar(_) => self.unguarded == Unguarded::Scalars,
             _ => false,
         }
     }

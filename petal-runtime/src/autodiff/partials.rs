@@ -157,7 +157,7 @@ fn of_function<'a>(function: Function, operands: &[Val<'a>], y: Val<'a>) -> Part
         F::Copysign => {
             return smallvec![Share(one.call(F::Copysign, &[a]) * one.call(F::Copysign, &[b]))];
         }
-        F::ChainMul => return smallvec![Times(b), Gate(a)],
+        F::ChainMul | F::GateMul => return smallvec![Times(b), Gate(a)],
         F::Max => return extreme(a, b.lt(a) | b.is_nan() & a.eq(a), a.lt(b) | a.is_nan()),
         F::Min => return extreme(a, a.lt(b) | b.is_nan() & a.eq(a), b.lt(a) | a.is_nan()),
         F::RemEuclid => return remainder(a, b, y),

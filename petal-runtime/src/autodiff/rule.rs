@@ -136,12 +136,7 @@ impl<'a> Site<'a> {
         wanted: &[bool],
     ) -> Result<Shares> {
         let mut replay = Replay::new("pull", self.at);
-        let is_summed = |term: &Term| {
-            let mut ranges = term.region().ranges().iter().enumerate();
-            ranges.any(|(axis, range)| range.len() > 1 && !term.place.map.uses(axis))
-        };
-        let map =
-            map.map(|map| (map, Unguarded::of(map, self, given.iter().flatten().all(is_summed))));
+        let map = map.map(|map| (map, Unguarded::of(map, self)));
         replay.key.value((wanted, map.map(|(_, unguarded)| unguarded)));
         for term in given {
             replay.key.value(term.as_ref().map(|term| &term.place.map));
@@ -159,9 +154,8 @@ impl<'a> Site<'a> {
     }
 
     /// The tangents of the outputs of a map.
-    pub fn push(&self, map: &Map, given: &[Option<Value>], is_summed: bool) -> Result<Shares> {
-        let (mut replay, unguarded) =
-            (Replay::new("push", self.at), Unguarded::of(map, self, is_summed));
+    pub fn push(&self, map: &Map, given: &[Option<Value>]) -> Result<Shares> {
+        let (mut replay, unguarded) = (Replay::new("push", self.at), Unguarded::of(map, self));
         replay.key.value(unguarded);
         for tangent in given {
             replay.key.value(tangent.is_some());

@@ -3,10 +3,10 @@
 //! A contraction stays an ordinary reduction kernel, which any back end can run as it is. The native
 //! one runs it on packed tiles instead, and the scheduler keeps its blocks large enough for that.
 
-use super::{Action, Kernel, Step, volume};
+use super::{Action, Kernel, Multiplication, Step, volume};
 use crate::{
     array::Prim,
-    graph::{Fold, Op},
+    graph::Fold,
     index::{Affine, Dims},
 };
 
@@ -30,6 +30,8 @@ pub struct Contraction {
     pub prim: Prim,
     /// For each load, the parallel axes along which it alone moves: the rows, or the columns.
     pub sides: [Dims; 2],
+    /// For each load, whether a 0 of it makes a term 0 even if the other is infinite or NaN.
+    pub absorbs: [bool; 2],
 }
 
 impl Contraction {
@@ -39,6 +41,7 @@ impl Contraction {
         extents: &[usize],
         kept: usize,
         loads: [&Affine; 2],
+        absorbs: [bool; 2],
     ) -> Option<Self> {
         let side = |own: &Affine, other: &Affine| -> Dims {
             (0..kept).filter(|&axis| own.uses(axis) && !other.uses(axis)).collect()
@@ -47,21 +50,23 @@ impl Contraction {
         let lens = [span(extents, &sides[0]), span(extents, &sides[1]), volume(&extents[kept..])];
         let is_large =
             lens.iter().all(|&len| len >= MIN_SIDE) && lens.iter().product::<f64>() >= MIN_PRODUCTS;
-        (is_large && matches!(prim, Prim::F32 | Prim::F64)).then_some(Self { prim, sides })
+        (is_large && matches!(prim, Prim::F32 | Prim::F64)).then_some(Self { prim, sides, absorbs })
     }
 
     /// The contraction that a kernel is, if it is one.
     pub fn of(kernel: &Kernel) -> Option<Self> {
         let Action::Body(body) = &kernel.action else { return None };
-        let (folding, [first, second, product]) = (body.folding.as_ref()?, &body.steps[..]) else {
+        let ([Fold::Sum], [a, b]) = (&body.folding.as_ref()?.folds[..], &kernel.loads[..]) else {
             return None;
         };
-        match (&folding.folds[..], &first.instr, &second.instr, &product.instr, &kernel.loads[..]) {
-            ([Fold::Sum], Step::Load(_), Step::Load(_), Step::Apply(Op::Mul, _), [a, b]) => {
-                Self::new(product.prim, &kernel.extents, kernel.parallel_axes(), [&a.map, &b.map])
-            }
-            _ => None,
+        let Multiplication { factors, mut absorbs } = body.multiplication(body.results[0])?;
+        let [first, second] = factors.map(|factor| &body.steps[factor.index()]);
+        match (&first.instr, &second.instr, body.fault) {
+            (Step::Load(0), Step::Load(1), None) => {}
+            (Step::Load(1), Step::Load(0), None) => absorbs.reverse(),
+            _ => return None,
         }
+        Self::new(first.prim, &kernel.extents, kernel.parallel_axes(), [&a.map, &b.map], absorbs)
     }
 
     /// A rough count of the cycles that a box of iterations takes.

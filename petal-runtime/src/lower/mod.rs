@@ -9,6 +9,7 @@ mod emit;
 mod fusion;
 mod kernel;
 mod merge;
+mod multiplication;
 mod order;
 mod product;
 mod program;
@@ -19,6 +20,7 @@ mod survey;
 pub use check::check;
 pub use contraction::Contraction;
 pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step};
+pub use multiplication::Multiplication;
 pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};
 pub(crate) use seams::{image, whole};
 

@@ -6,13 +6,14 @@
 use smallvec::smallvec;
 
 use super::{
-    Contraction, Program, Reason,
+    Contraction, Multiplication, Program, Reason,
     draft::{Draft, Job, Origin, Reduction, Sketch, Term},
+    multiplication::Definition,
     reduction::largest,
 };
 use crate::{
     array::DType,
-    graph::{Fold, Op, Reg},
+    graph::{Fold, Reg},
     index::{Affine, Dims},
 };
 
@@ -107,19 +108,26 @@ fn forget_unused_loads(draft: &mut Draft) {
 
 /// The two factors of a sink's value, if storing those that are expressions makes a contraction.
 fn factors(draft: &Draft, sink: usize, kept: usize) -> Option<[Factor; 2]> {
-    let product = &draft.terms[resolved(draft, draft.sinks[sink].value).index()];
-    let Term::Apply(Op::Mul, operands) = &product.instr else { return None };
-    let factors = [factor(draft, operands[0], kept)?, factor(draft, operands[1], kept)?];
+    let value = resolved(draft, draft.sinks[sink].value);
+    let Multiplication { factors, absorbs } =
+        Multiplication::of(value, |term| match &draft.terms[term.index()].instr {
+            Term::Const(0) => Definition::Zero,
+            Term::Apply(op, operands) => {
+                Definition::Apply(*op, operands.iter().map(|&it| resolved(draft, it)).collect())
+            }
+            _ => Definition::Other,
+        })?;
+    let factors = [factor(draft, factors[0], kept)?, factor(draft, factors[1], kept)?];
     let [a, b] = factors.each_ref().map(|factor| match factor {
         Factor::Load(source) => draft.sources[*source].map.clone(),
         Factor::Expression(_, axes) => Affine::selecting(draft.extents.len(), axes.iter().copied()),
     });
-    Contraction::new(product.prim, &draft.extents, kept, [&a, &b]).map(|_| factors)
+    let prim = draft.terms[value.index()].prim;
+    Contraction::new(prim, &draft.extents, kept, [&a, &b], absorbs).map(|_| factors)
 }
 
 /// `None` for an expression of a window, which would take a whole matrix of patches to store.
 fn factor(draft: &Draft, value: Reg, kept: usize) -> Option<Factor> {
-    let value = resolved(draft, value);
     if let Term::Source(source) = draft.terms[value.index()].instr
         && let Origin::Buffer(_) = draft.sources[source as usize].origin
     {

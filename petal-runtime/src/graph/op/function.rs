@@ -55,6 +55,8 @@ pub enum Function {
     Copysign,
     /// `a * b`, but `0` wherever `a` is 0, even if `b` is infinite or NaN: the chain rule's product.
     ChainMul,
+    /// `a * b`, but `0` wherever either is 0: the derivative of [`Self::ChainMul`] by `b`.
+    GateMul,
 
     // Of one float or signed integer.
     Signum,

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::{
+    guarded,
     tiles::{Matrix, Real, Tiles},
     walk::{Axes, Strip, Walk},
 };
@@ -29,6 +30,8 @@ pub(super) struct Problem<T: 'static> {
     pub terms: Axes,
     /// Whether the product is added to what the result holds.
     pub accumulates: bool,
+    /// See [`crate::lower::Contraction::absorbs`]: the left factor, and the right.
+    pub absorbs: [bool; 2],
     pub tiles: Tiles<T>,
 }
 
@@ -92,6 +95,33 @@ impl<T: Real> Problem<T> {
     /// From `origins`, the axes reach initialised elements of the factors, and elements of the
     /// result that nothing else uses. Those are initialised too if the product accumulates.
     pub unsafe fn run(&self, origins: [*mut T; 3]) {
+        let spans = [[&self.rows, &self.terms], [&self.columns, &self.terms]];
+        let absorbed = || [LEFT, RIGHT].into_iter().filter(|factor| self.absorbs[1 - factor]);
+        let elements = |[a, b]: [&Axes; 2]| size(a) * size(b);
+        let result = [&self.rows, &self.columns];
+        // SAFETY: the caller's promises are the same, and the result is read once it is written.
+        unsafe {
+            let is_finite = |span, operand: usize| {
+                guarded::is_finite::<T>(origins[operand].cast_const(), span, operand)
+            };
+            // Guards matter only where a factor and the result are not finite. The smaller is read.
+            if self.accumulates
+                || absorbed().map(|it| elements(spans[it])).sum::<usize>() <= elements(result)
+            {
+                let is_bare = absorbed().all(|factor| is_finite(spans[factor], factor));
+                return self.run_blocks(origins, if is_bare { [false; 2] } else { self.absorbs });
+            }
+            self.run_blocks(origins, [false; 2]);
+            if !is_finite(result, RESULT) {
+                self.run_blocks(origins, self.absorbs);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::run`].
+    unsafe fn run_blocks(&self, origins: [*mut T; 3], absorbs: [bool; 2]) {
         let Tiles { rows: height, columns: width, .. } = self.tiles;
         let most_terms = even_parts(size(&self.terms), MAX_DEPTH);
         let all_columns = tile_count(&self.columns, width);
@@ -111,7 +141,7 @@ impl<T: Real> Problem<T> {
                         let mut column_walk = Walk::new(&self.columns);
                         while column_walk.refill(columns, column_tiles, width) {
                             self.pack_right(origins[RIGHT], columns, terms, depth, right);
-                            let block = Block { rows, columns, depth, right, adds };
+                            let block = Block { rows, columns, depth, right, adds, absorbs };
                             self.multiply(block, &left, origins[RESULT]);
                         }
                     }
@@ -203,7 +233,7 @@ impl<T: Real> Problem<T> {
     ///
     /// The factors are packed for this block, whose strips reach elements from `result`.
     unsafe fn multiply(&self, block: Block<T>, left: impl Fn(usize) -> Matrix<T>, result: *mut T) {
-        let Block { rows, columns, depth, right, adds } = block;
+        let Block { rows, columns, depth, right, adds, absorbs } = block;
         let width = self.tiles.columns;
         let (row_stride, column_stride) = (step(&self.rows, RESULT), step(&self.columns, RESULT));
         for (row_tile, row) in rows.iter().enumerate() {
@@ -218,10 +248,14 @@ impl<T: Real> Problem<T> {
                     prefetch(row.wrapping_offset((column.len as isize - 1) * column_stride));
                 }
                 let result = Matrix { first, row_stride, column_stride };
+                let (sizes, tile) = ([row.len, column.len, depth], [left, right, result]);
                 // SAFETY: no strip is longer than a tile, and the right panels are padded.
                 unsafe {
-                    self.tiles.multiply([row.len, column.len, depth], [left, right, result], adds)
-                };
+                    match absorbs {
+                        [false, false] => self.tiles.multiply(sizes, tile, adds),
+                        _ => guarded::multiply(&self.tiles, sizes, tile, adds, absorbs),
+                    }
+                }
             }
         }
     }
@@ -234,6 +268,7 @@ struct Block<'a, T> {
     depth: usize,
     right: *mut T,
     adds: bool,
+    absorbs: [bool; 2],
 }
 
 /// A packed layout: for each strip a panel, which has `width` lanes for each of `depth` terms.

@@ -5,6 +5,7 @@
 //! transposed, batched or sliding-window product needs no copy larger than a block.
 
 mod blocks;
+mod guarded;
 mod tiles;
 mod walk;
 
@@ -87,6 +88,7 @@ impl Product {
         let is_batch = |it: &usize| !self.contraction.sides.iter().any(|side| side.contains(it));
         let batch = merged((0..self.parallel_axes).filter(is_batch).map(|it| axis(operands, it)));
         let problem = Problem {
+            absorbs: [row_side, 1 - row_side].map(|side| self.contraction.absorbs[side]),
             rows: side(operands, row_side),
             columns: side(operands, 1 - row_side),
             terms: merged((self.parallel_axes..bounds.len()).map(|it| axis(operands, it))),

@@ -27,6 +27,14 @@ pub(super) struct Matrix<T> {
     pub column_stride: isize,
 }
 
+impl<T> Matrix<T> {
+    /// The address of an element.
+    pub fn at(&self, row: usize, column: usize) -> *mut T {
+        let distance = row as isize * self.row_stride + column as isize * self.column_stride;
+        self.first.wrapping_offset(distance)
+    }
+}
+
 impl<T: Real> Tiles<T> {
     /// Writes or adds `left * right` to `result`.
     ///

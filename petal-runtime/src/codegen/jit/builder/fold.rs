@@ -10,33 +10,43 @@ use super::{
 use crate::{
     codegen::jit::{
         blueprint::{Extent, Varying, operands},
-        machine::{IntOp, Select, Value, Write},
+        machine::{Condition, IntOp, Lanes, Select, Value, Write},
     },
     graph::{Fold, Op, Reg},
-    lower::{Body, Folding, Step},
+    lower::{Body, Folding, Multiplication},
 };
 
 /// The most operations whose latency a processor hides unaided.
 const SHORT_BODY: usize = 6;
 
-/// The factors of a result that is a float product and is summed.
-fn summed_factors(body: &Body, store: usize) -> Option<[Reg; 2]> {
-    let step = &body.steps[body.results[store].index()];
+/// Whether a sum of products heeds their guards. It first runs without.
+#[derive(Clone, Copy, PartialEq)]
+enum Guards {
+    Skipped,
+    Heeded,
+}
+
+/// The running folds at some points: a variable for each store at each point.
+#[derive(Clone, Copy)]
+struct Totals<'v> {
+    variables: &'v [Value],
+    guards: Guards,
+}
+
+/// The result of a store, if that is a float product and is summed.
+fn summed_product(body: &Body, store: usize) -> Option<Multiplication> {
+    let result = body.results[store];
     let is_sum = body.folding.as_ref()?.folds[store] == Fold::Sum;
-    match &step.instr {
-        Step::Apply(Op::Mul, factors) if is_sum && step.prim.is_float() => {
-            Some([factors[0], factors[1]])
-        }
-        _ => None,
-    }
+    body.multiplication(result).filter(|_| is_sum && body.steps[result.index()].prim.is_float())
 }
 
 /// For each step, whether its own value is needed.
 pub fn computed_steps(body: &Body) -> Varying {
     let mut needed = Varying::from_elem(false, body.steps.len());
     let roots = body.results.iter().enumerate();
-    let roots =
-        roots.flat_map(|(store, &result)| summed_factors(body, store).unwrap_or([result; 2]));
+    let roots = roots.flat_map(|(store, &result)| {
+        summed_product(body, store).map_or([result; 2], |product| product.factors)
+    });
     roots.chain(body.fault).for_each(|root| needed[root.index()] = true);
     for (place, step) in body.steps.iter().enumerate().rev() {
         if needed[place] {
@@ -74,14 +84,13 @@ impl<'a, S: Select> Builder<'a, S> {
         &mut self,
         points: &[Point],
         width: Width,
-        totals: &[Value],
+        totals: Totals,
         repeated: Option<Value>,
     ) {
         let batch = if self.tile.operations <= SHORT_BODY { 1 } else { points.len() };
-        for (points, totals) in
-            points.chunks(batch).zip(totals.chunks(batch * self.plan.stores.len()))
-        {
-            self.accumulate_batch(points, width, totals, repeated);
+        let variables = totals.variables.chunks(batch * self.plan.stores.len());
+        for (points, variables) in points.chunks(batch).zip(variables) {
+            self.accumulate_batch(points, width, Totals { variables, ..totals }, repeated);
         }
     }
 
@@ -91,20 +100,22 @@ impl<'a, S: Select> Builder<'a, S> {
         &mut self,
         points: &[Point],
         width: Width,
-        totals: &[Value],
+        totals: Totals,
         repeated: Option<Value>,
     ) {
         let mut values = self.evaluate(points, width);
         let body = &self.plan.body;
-        for (place, &total) in totals.iter().enumerate() {
+        for (place, &total) in totals.variables.iter().enumerate() {
             let (point, store) = (place / body.results.len(), place % body.results.len());
             let ty = self.stored_as(body.results[store], width.lanes);
             let old = self.isa.code().pin(total);
-            let mut new = match summed_factors(body, store) {
-                Some(factors) => {
-                    let [a, b] =
-                        factors.map(|factor| self.stored_value(&mut values, factor, point));
-                    self.apply(Op::MulAdd, ty, &[a, b, old])
+            let mut new = match summed_product(body, store) {
+                Some(Multiplication { factors, absorbs }) => {
+                    let mut factors = factors.map(|it| self.stored_value(&mut values, it, point));
+                    if totals.guards == Guards::Heeded {
+                        factors = self.guarded(ty, factors, absorbs);
+                    }
+                    self.apply(Op::MulAdd, ty, &[factors[0], factors[1], old])
                 }
                 None => {
                     let value = self.stored_value(&mut values, body.results[store], point);
@@ -117,6 +128,48 @@ impl<'a, S: Select> Builder<'a, S> {
             }
             self.isa.code().assign(total, new);
         }
+    }
+
+    /// Two factors, each made 0 where the other is a 0 that absorbs it.
+    fn guarded(&mut self, ty: Lanes, factors: [Value; 2], absorbs: [bool; 2]) -> [Value; 2] {
+        let zero = self.constant(ty.prim, 0);
+        [(0, 1), (1, 0)].map(|(own, other)| match absorbs[other] {
+            true => {
+                let is_absorbed = self.compare(Op::Eq, ty, factors[other], zero);
+                self.isa.select(ty, is_absorbed, zero, factors[own])
+            }
+            false => factors[own],
+        })
+    }
+
+    /// Stores what `fold` gives for each store at each point. It runs again, with guards, if a sum of
+    /// guarded products comes out as NaN. Any other sum then has the same bits as before.
+    fn fold_and_store(
+        &mut self,
+        (points, width, write): (&[Point], Width, Write),
+        fold: impl Fn(&mut Self, Guards) -> Vec<Value>,
+    ) {
+        let (body, totals) = (&self.plan.body, fold(self, Guards::Skipped));
+        let mut any_nan = None;
+        for (store, &result) in body.results.iter().enumerate() {
+            if summed_product(body, store).is_some_and(|it| it.absorbs.contains(&true)) {
+                let ty = self.stored_as(result, width.lanes);
+                let sums = totals.iter().copied().skip(store).step_by(body.results.len());
+                let sum = sums.reduce(|a, b| self.apply(Op::Add, ty, &[a, b])).expect("a point");
+                let is_nan = self.compare(Op::Ne, ty, sum, sum);
+                let any = self.isa.any(ty, is_nan);
+                any_nan = Some(any_nan.map_or(any, |other| self.isa.int(IntOp::Or, other, any)));
+            }
+        }
+        let Some(any_nan) = any_nan else { return self.store_totals(points, width, totals, write) };
+        let zero = self.isa.code().int(0);
+        self.when((any_nan, Condition::Equal, zero), |this| {
+            this.store_totals(points, width, totals, write);
+        });
+        self.when((any_nan, Condition::NotEqual, zero), |this| {
+            let totals = fold(this, Guards::Heeded);
+            this.store_totals(points, width, totals, write);
+        });
     }
 
     /// Writes the folded loops from `level` up to `end`. The code so far has `copies` of the body.
@@ -170,40 +223,44 @@ impl<'a, S: Select> Builder<'a, S> {
 
     /// Folds the elements of each lane of some points one by one.
     pub(super) fn fold_serially(&mut self, points: &[Point], width: Width, write: Write) {
-        let totals = self.accumulators(points.len());
-        let levels = (self.plan.folded, self.plan.loops.len());
-        self.folded_loops(levels, points, points.len(), &mut |this, points| {
-            this.accumulate(points, width, &totals, None);
+        self.fold_and_store((points, width, write), |this, guards| {
+            let variables = &this.accumulators(points.len());
+            let levels = (this.plan.folded, this.plan.loops.len());
+            this.folded_loops(levels, points, points.len(), &mut |this, points| {
+                this.accumulate(points, width, Totals { variables, guards }, None);
+            });
+            variables.iter().map(|&total| this.isa.code().pin(total)).collect()
         });
-        let totals = totals.iter().map(|&total| self.isa.code().pin(total)).collect();
-        self.store_totals(points, width, totals, write);
     }
 
     /// Folds the elements of each of some points in vectors, and then the lanes of those.
     pub(super) fn fold_lanes(&mut self, rows: &[Point]) {
         let (vectors, stores) = (self.tile.vectors, self.plan.stores.len());
-        let totals = self.accumulators(rows.len() * vectors);
-        let levels = (self.plan.folded, self.plan.vector);
-        self.folded_loops(levels, rows, UNROLLED_OPERATIONS, &mut |this, rows| {
-            this.fold_row(rows, &totals);
+        self.fold_and_store((rows, Width::ONE, Write::Whole), |this, guards| {
+            let variables = &this.accumulators(rows.len() * vectors);
+            let levels = (this.plan.folded, this.plan.vector);
+            this.folded_loops(levels, rows, UNROLLED_OPERATIONS, &mut |this, rows| {
+                this.fold_row(rows, Totals { variables, guards });
+            });
+            let total = |place: usize| {
+                let (row, store) = (place / stores, place % stores);
+                let parts =
+                    (0..vectors).map(|vector| variables[(row * vectors + vector) * stores + store]);
+                let parts = parts.map(|part| this.isa.code().pin(part)).collect();
+                this.fold_across(store, parts)
+            };
+            (0..rows.len() * stores).map(total).collect()
         });
-        let mut results = Vec::with_capacity(rows.len() * stores);
-        for place in 0..rows.len() * stores {
-            let (row, store) = (place / stores, place % stores);
-            let parts =
-                (0..vectors).map(|vector| totals[(row * vectors + vector) * stores + store]);
-            let parts = parts.map(|part| self.isa.code().pin(part)).collect();
-            results.push(self.fold_across(store, parts));
-        }
-        self.store_totals(rows, Width::ONE, results, Write::Whole);
     }
 
     /// Goes along the vector loop of a fold of lanes, which has at least one vector.
-    fn fold_row(&mut self, rows: &[Point], totals: &[Value]) {
+    fn fold_row(&mut self, rows: &[Point], totals: Totals) {
         let (vectors, stores, width) = (self.tile.vectors, self.plan.stores.len(), self.whole());
-        let of_vector = |vector: usize| -> Vec<Value> {
-            totals.chunks(stores).skip(vector).step_by(vectors).flatten().copied().collect()
-        };
+        let [first, last] = [0, vectors - 1].map(|vector| -> Vec<Value> {
+            let of_vector = totals.variables.chunks(stores).skip(vector).step_by(vectors);
+            of_vector.flatten().copied().collect()
+        });
+        let [first, last] = [&first, &last].map(|variables| Totals { variables, ..totals });
         let counter = self.counter(self.plan.vector);
         if vectors > 1 {
             self.while_left(counter, vectors * width.lanes, vectors * width.lanes, |this, at| {
@@ -211,7 +268,7 @@ impl<'a, S: Select> Builder<'a, S> {
             });
         }
         self.while_left(counter, width.lanes, width.lanes, |this, at| {
-            this.accumulate(&this.vectors_at(rows, at, 1), width, &of_vector(0), None);
+            this.accumulate(&this.vectors_at(rows, at, 1), width, first, None);
         });
         if width.lanes == 1 {
             return;
@@ -219,11 +276,11 @@ impl<'a, S: Select> Builder<'a, S> {
         let test = self.has_left(counter.variable, counter, 1);
         self.when(test, |this| {
             let end = this.isa.code().pin(counter.end);
-            let last = this.int_by(IntOp::Add, end, -(width.lanes as i64));
+            let start = this.int_by(IntOp::Add, end, -(width.lanes as i64));
             let back = this.int_by(IntOp::Mul, end, -1);
             let repeated = this.int_by(IntOp::And, back, width.lanes as i64 - 1);
-            let points = this.vectors_at(rows, last, 1);
-            this.accumulate(&points, width, &of_vector(vectors - 1), Some(repeated));
+            let points = this.vectors_at(rows, start, 1);
+            this.accumulate(&points, width, last, Some(repeated));
         });
     }
 

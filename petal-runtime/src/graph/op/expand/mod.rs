@@ -116,6 +116,7 @@ fn call<'a>(function: Function, operands: &[Val<'a>]) -> Val<'a> {
         Function::IsSignPositive => !a.is_sign_negative(),
         Function::Copysign => a.abs().flip_sign(b.sign_bit()),
         Function::ChainMul => a.eq(0.0).select(a.real(0.0), a * b),
+        Function::GateMul => a.eq(0.0).select(a.real(0.0), b.eq(0.0).select(a.real(0.0), a * b)),
         Function::Signum if is_float => a.is_nan().select(a, a.real(1.0).flip_sign(a.sign_bit())),
         Function::Signum => integer::signum(a),
         Function::Max if is_float => a.is_nan().select(b, a.at_least(b)),

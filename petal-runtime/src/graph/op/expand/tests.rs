@@ -141,6 +141,7 @@ fn exact_float_functions_match_rust() {
             check(&x, Binary(DivEuclid), $T::div_euclid);
             check(&x, Binary(RemEuclid), $T::rem_euclid);
             check(&x, Binary(ChainMul), |g, d| if g == 0.0 { 0.0 } else { g * d });
+            check(&x, Binary(GateMul), |a, b| if a == 0.0 || b == 0.0 { 0.0 } else { a * b });
             fn ordered(a: $T, b: $T) -> [$T; 2] {
                 let pair = if a.total_cmp(&b).is_le() { [a, b] } else { [b, a] };
                 if a.is_nan() || b.is_nan() { [$T::NAN; 2] } else { pair }
