@@ -102,14 +102,17 @@ impl<S: Select> Builder<'_, S> {
     fn load_stepping(&mut self, ty: Lanes, first: Address, step: i32) -> Value {
         let count = ty.count as i32;
         let lowest = (step * (count - 1)).min(0);
-        let last_start = (step.abs() - 1) * (count - 1);
-        let start = |source: i32| (source * count).min(last_start);
-        let sources = (0..step.abs()).map(|source| {
+        let span = step.abs() * (count - 1) + 1;
+        // Where the lanes are only part of a block, fewer and wider loads cover the span.
+        let width = count.max((1 << span.ilog2()).min((BLOCK / ty.size()) as i32));
+        let ty = Lanes { count: width as usize, ..ty };
+        let start = |source: i32| (source * width).min(span - width);
+        let sources = (0..=(span - 1) / width).map(|source| {
             self.load_contiguous(ty, first.plus((lowest + start(source)) * ty.size() as i32))
         });
         let sources: SmallVec<[Value; 4]> = sources.collect();
         let picks = (0..count).map(|lane| {
-            let (element, source) = (lane * step - lowest, (lane * step - lowest) / count);
+            let (element, source) = (lane * step - lowest, (lane * step - lowest) / width);
             Some(Pick { source: source as usize, lane: (element - start(source)) as usize })
         });
         self.isa.shuffle(ty, &sources, &picks.collect::<SmallVec<[_; 16]>>())

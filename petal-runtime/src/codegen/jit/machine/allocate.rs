@@ -8,7 +8,8 @@
 use smallvec::SmallVec;
 
 use super::{
-    Anchor, Class, Instruction, Kind, Location, Machine, Source, Value, code::Listing,
+    Anchor, Class, Instruction, Kind, Location, Machine, Source, Value,
+    code::{Home, Listing},
     lifetimes::Lifetimes,
 };
 
@@ -107,6 +108,14 @@ pub fn allocate<O>(listing: &Listing<O>, lifetimes: &Lifetimes, machine: &Machin
     allocator.out
 }
 
+/// Whether a value is a constant that an instruction's result starts as. It is then best loaded each
+/// time: a copy from a register would take a turn from the arithmetic.
+fn starts_as_constant<O>(listing: &Listing<O>, instruction: &Instruction<O>, value: Value) -> bool {
+    instruction.updates_first
+        && instruction.sources[0] == Some(Source::Either(value))
+        && matches!(listing.values[value.index()].home, Home::Pool(_))
+}
+
 impl<O> Allocator<'_, O> {
     fn class(&self, value: Value) -> usize {
         self.listing.values[value.index()].class as usize
@@ -185,9 +194,10 @@ impl<O> Allocator<'_, O> {
         register
     }
 
-    fn stays_home(&self, value: Value) -> bool {
+    fn stays_home(&self, instruction: &Instruction<O>, value: Value) -> bool {
         self.register_of[value.index()].is_none()
-            && (self.lifetimes.next_read(value, self.position) > self.position + SOON
+            && (starts_as_constant(self.listing, instruction, value)
+                || self.lifetimes.next_read(value, self.position) > self.position + SOON
                 || self.free_register(self.class(value)).is_none())
     }
 
@@ -214,7 +224,7 @@ impl<O> Allocator<'_, O> {
         let mut sources = [None; 3];
         for (operand, source) in sources.iter_mut().zip(instruction.sources).rev() {
             *operand = source.map(|source| match source {
-                Source::Either(value) if may_use_memory && self.stays_home(value) => {
+                Source::Either(value) if may_use_memory && self.stays_home(instruction, value) => {
                     may_use_memory = false;
                     self.out.needs_home[value.index()] = true;
                     Operand::Home(value)
@@ -335,7 +345,9 @@ impl<O> Allocator<'_, O> {
             instruction.for_each_read(|value| {
                 let from_memory = instruction.address.is_none()
                     && instruction.sources.contains(&Some(Source::Either(value)));
-                count(value, if from_memory { 1 } else { 2 });
+                if !starts_as_constant(self.listing, instruction, value) {
+                    count(value, if from_memory { 1 } else { 2 });
+                }
             });
             instruction.result.into_iter().for_each(|value| count(value, 64));
         }

@@ -201,12 +201,13 @@ impl Selector {
     /// Integers, extended or cut to `size` bytes.
     fn resize(&mut self, from: Lanes, size: usize, a: Value) -> Value {
         let (old, new) = (from.size().ilog2() as usize, size.ilog2() as usize);
+        let is_picked = matches!(self.origins.get(&a), Some(Origin::Picked { .. }));
         let steps = match from.prim.is_signed() {
             true if new >= old => {
                 [word!(sxtl v0.h8, v0.b8), word!(sxtl v0.s4, v0.h4), word!(sxtl v0.d2, v0.s2)]
             }
-            _ if old.abs_diff(new) > 1 => {
-                return self.pick_bytes(None, a, |place| {
+            _ if old.abs_diff(new) > usize::from(!is_picked) => {
+                return self.pick_again(a, &|place| {
                     let (lane, byte) = (place / size, place % size);
                     Some(lane * from.size() + byte).filter(|&at| byte < from.size() && at < BLOCK)
                 });

@@ -25,6 +25,7 @@ pub(super) enum Origin {
     Complement(Value),
     ShiftedLeft { vector: Value, size: usize, amount: u32 },
     ShiftedRight { vector: Value, size: usize, amount: u32 },
+    Picked { rest: Option<Value>, vector: Value, bytes: [Option<u8>; BLOCK] },
 }
 
 /// Writes Arm code on virtual registers.
@@ -337,10 +338,16 @@ impl Select for Selector {
         }
     }
 
-    /// The extremes of floats treat NaN and zeros otherwise than a comparison does.
     fn select_by_order(&mut self, ty: Lanes, a: Value, b: Value, greater: bool) -> Option<Value> {
+        // For floats, a NaN must be what is selected, and the two must not both be zeros.
+        let bound = self.code.splat_bits(if greater { b } else { a });
+        let agrees = match ty.prim {
+            Prim::F32 => f32::from_bits(bound? as u32).abs() > 0.0,
+            Prim::F64 => f64::from_bits(bound?).abs() > 0.0,
+            _ => true,
+        };
         let op = if greater { Op::Maximum } else { Op::Minimum };
-        ty.prim.is_integer().then(|| self.apply(op, ty, &[a, b]))?
+        agrees.then(|| self.apply(op, ty, &[a, b]))?
     }
 
     fn any(&mut self, ty: Lanes, mask: Value) -> Value {

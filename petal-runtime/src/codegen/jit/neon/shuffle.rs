@@ -3,6 +3,7 @@
 use super::{
     Selector,
     opcode::{family, integers, word},
+    select::Origin,
 };
 use crate::codegen::jit::machine::{BLOCK, Lanes, Pick, Value};
 
@@ -62,17 +63,35 @@ impl Selector {
         matches(halves).then(|| self.update(word!(ins v0.d[1], v0.d[1]), low, &[high]))
     }
 
+    /// The bytes of `vector` that `byte` names, and 0 for the others. If `vector` was itself picked,
+    /// they come straight from its sources.
+    pub(super) fn pick_again(
+        &mut self,
+        vector: Value,
+        byte: &dyn Fn(usize) -> Option<usize>,
+    ) -> Value {
+        let Some(&Origin::Picked { rest, vector, bytes }) = self.origins.get(&vector) else {
+            return self.pick_bytes(None, vector, byte);
+        };
+        // A chain is no longer than a shuffle has sources.
+        let rest = rest.map(|rest| self.pick_again(rest, byte));
+        self.pick_bytes(rest, vector, |place| bytes[byte(place)?].map(usize::from))
+    }
+
     /// The bytes of `vector` that `byte` names. The others are those of `rest`, or else 0.
-    pub(super) fn pick_bytes(
+    fn pick_bytes(
         &mut self,
         rest: Option<Value>,
         vector: Value,
         byte: impl Fn(usize) -> Option<usize>,
     ) -> Value {
-        let table = self.code.table(BLOCK, 1, |place| byte(place).map_or(-1, |byte| byte as i64));
-        match rest {
+        let bytes = std::array::from_fn(|place| byte(place).map(|byte| byte as u8));
+        let table = self.code.table(BLOCK, 1, |place| bytes[place].map_or(-1, i64::from));
+        let result = match rest {
             Some(rest) => self.update(word!(tbx v0.b16, {v0.b16}, v0.b16), rest, &[vector, table]),
             None => self.vector(word!(tbl v0.b16, {v0.b16}, v0.b16), &[vector, table]),
-        }
+        };
+        self.origins.insert(result, Origin::Picked { rest, vector, bytes });
+        result
     }
 }

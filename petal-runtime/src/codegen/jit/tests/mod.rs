@@ -91,3 +91,23 @@ fn every_operation_matches_the_portable_engine() {
         check_operation(op, &[prim, prim], Prim::Bool);
     }
 }
+
+/// An instruction set's own minimum and maximum differ from a select for NaN and for zeros.
+#[test]
+fn clamps_to_constants_match_the_portable_engine() {
+    for (prim, seed) in
+        [Prim::F32, Prim::F64].into_iter().flat_map(|it| (0..8).map(move |seed| (it, seed)))
+    {
+        let mut maker = Maker::row(seed, 101);
+        let (x, bound) = (maker.load(prim), maker.constant(prim));
+        let mut results = Vec::new();
+        for [a, b] in [[x, bound], [bound, x]] {
+            let less = maker.apply(Prim::Bool, Op::Lt, &[a, b]);
+            for operands in [[less, a, b], [less, b, a]] {
+                maker.output(prim, 1);
+                results.push(maker.apply(prim, Op::Select, &operands));
+            }
+        }
+        assert_matches_portable(&maker.finish(&results, None, None, StoreMode::Cached));
+    }
+}
