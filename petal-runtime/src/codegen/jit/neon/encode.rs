@@ -19,7 +19,7 @@ const SAVED_INTEGERS: [u8; 5] = [19, 21, 23, 25, 27];
 const SAVED_VECTORS: [u8; 4] = [8, 10, 12, 14];
 
 /// The stack grows by at most this between two touches, so that no guard page is stepped over.
-const PAGE: usize = 4096;
+const PAGE: usize = 2048;
 
 /// How far a conditional jump or a load of a constant reaches.
 const NEAR: i32 = 1 << 20;
@@ -257,7 +257,7 @@ impl Encode for Encoder {
         self.push(word!(and sp, x29, !63));
         let mut left = stack_bytes.next_multiple_of(64);
         while left > 0 {
-            let step = left.min(PAGE / 2);
+            let step = left.min(PAGE);
             self.push(word!(sub sp, sp, step as u32));
             self.push(word!(str xzr, [sp]));
             left -= step;

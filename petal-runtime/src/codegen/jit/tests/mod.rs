@@ -16,6 +16,7 @@ use crate::{
     array::Prim,
     codegen::{StoreMode, Target},
     graph::Op,
+    lower::Step,
 };
 
 fn generating_targets() -> impl Iterator<Item = Target> {
@@ -95,11 +96,10 @@ fn every_operation_matches_the_portable_engine() {
 /// An instruction set's own minimum and maximum differ from a select for NaN and for zeros.
 #[test]
 fn clamps_to_constants_match_the_portable_engine() {
-    for (prim, seed) in
-        [Prim::F32, Prim::F64].into_iter().flat_map(|it| (0..8).map(move |seed| (it, seed)))
-    {
-        let mut maker = Maker::row(seed, 101);
-        let (x, bound) = (maker.load(prim), maker.constant(prim));
+    let typed = |x: f64| [(Prim::F32, (x as f32).to_bits().into()), (Prim::F64, x.to_bits())];
+    for (prim, bits) in [0.0, -0.0, 2.5, f64::NEG_INFINITY, f64::NAN].into_iter().flat_map(typed) {
+        let mut maker = Maker::row(1, 701);
+        let (x, bound) = (maker.load(prim), maker.push(prim, Step::Const(bits)));
         let mut results = Vec::new();
         for [a, b] in [[x, bound], [bound, x]] {
             let less = maker.apply(Prim::Bool, Op::Lt, &[a, b]);
