@@ -15,7 +15,7 @@ use petal::{
     prelude::*,
 };
 use petal_runtime::schedule::ForcedCuts;
-use programs::{Recipe, large, small};
+use programs::{Recipe, large, small, solvers};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -187,6 +187,15 @@ proptest! {
                 expect_same(&run::<f32>(&recipe, true, backend, setting), &wanted, backend, setting)?;
             }
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(24))]
+
+    #[test]
+    fn solvers_have_the_references_bits(recipe in solvers(), settings in settings()) {
+        matches_the_reference::<i64>(&recipe, settings)?;
     }
 }
 

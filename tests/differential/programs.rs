@@ -23,6 +23,8 @@ pub enum Move {
     PeriodicStencil,
     CopiedEdges,
     ShrinkingStencil,
+    Leapfrog,
+    Pivot,
     RedBlack,
     Restrict,
     Prolong,
@@ -61,6 +63,8 @@ const MOVES: &[Move] = {
         PeriodicStencil,
         CopiedEdges,
         ShrinkingStencil,
+        Leapfrog,
+        Pivot,
         RedBlack,
         Restrict,
         Prolong,
@@ -93,6 +97,26 @@ const MOVES: &[Move] = {
     ]
 };
 
+/// What solvers are made of, and the scheduler tiles.
+const SOLVER_MOVES: &[Move] = {
+    use Move::*;
+    &[
+        Binary,
+        FixedStencil,
+        PeriodicStencil,
+        CopiedEdges,
+        ShrinkingStencil,
+        Leapfrog,
+        Leapfrog,
+        Pivot,
+        RedBlack,
+        Restrict,
+        Prolong,
+        Pad,
+        Patch,
+    ]
+};
+
 #[derive(Clone, Debug)]
 pub struct Step {
     pub kind: Move,
@@ -111,33 +135,54 @@ pub struct Recipe {
 }
 
 pub fn small() -> impl Strategy<Value = Recipe> {
-    recipes(prop_oneof![
-        1 => prop::collection::vec(0..4usize, 0..4),
-        2 => prop::collection::vec(1..400usize, 1),
-        5 => prop::collection::vec(1..44usize, 2),
-        1 => (1..6usize, 60..300usize, any::<bool>())
-            .prop_map(|(short, long, is_wide)| if is_wide { vec![short, long] } else { vec![long, short] }),
-        3 => prop::collection::vec(1..13usize, 3),
-        1 => prop::collection::vec(1..7usize, 4),
-    ])
+    recipes(
+        MOVES,
+        prop_oneof![
+            1 => prop::collection::vec(0..4usize, 0..4),
+            2 => prop::collection::vec(1..400usize, 1),
+            5 => prop::collection::vec(1..44usize, 2),
+            1 => (1..6usize, 60..300usize, any::<bool>())
+                .prop_map(|(short, long, is_wide)| if is_wide { vec![short, long] } else { vec![long, short] }),
+            3 => prop::collection::vec(1..13usize, 3),
+            1 => prop::collection::vec(1..7usize, 4),
+        ],
+    )
 }
 
 /// Arrays that the cost model cuts of its own accord.
 pub fn large() -> impl Strategy<Value = Recipe> {
-    recipes(prop_oneof![
-        1 => prop::collection::vec(70_000..200_000usize, 1),
-        3 => prop::collection::vec(250..500usize, 2),
-        1 => (1..9usize, 15_000..30_000usize).prop_map(|(short, long)| vec![short, long]),
-        1 => (15_000..30_000usize, 1..9usize).prop_map(|(long, short)| vec![long, short]),
-        2 => prop::collection::vec(30..70usize, 3),
-    ])
+    recipes(
+        MOVES,
+        prop_oneof![
+            1 => prop::collection::vec(70_000..200_000usize, 1),
+            3 => prop::collection::vec(250..500usize, 2),
+            1 => (1..9usize, 15_000..30_000usize).prop_map(|(short, long)| vec![short, long]),
+            1 => (15_000..30_000usize, 1..9usize).prop_map(|(long, short)| vec![long, short]),
+            2 => prop::collection::vec(30..70usize, 3),
+        ],
+    )
 }
 
-fn recipes(dims: impl Strategy<Value = Vec<usize>>) -> impl Strategy<Value = Recipe> {
+/// Long chains of stencils, on rows that are long enough to be padded and aligned.
+pub fn solvers() -> impl Strategy<Value = Recipe> {
+    recipes(
+        SOLVER_MOVES,
+        prop_oneof![
+            1 => prop::collection::vec(100..2000usize, 1),
+            4 => (3..40usize, 33..90usize).prop_map(|(rows, columns)| vec![rows, columns]),
+            1 => (3..8usize, 3..8usize, 33..50usize).prop_map(|(a, b, c)| vec![a, b, c]),
+        ],
+    )
+}
+
+fn recipes(
+    moves: &'static [Move],
+    dims: impl Strategy<Value = Vec<usize>>,
+) -> impl Strategy<Value = Recipe> {
     let back = prop_oneof![4 => Just(0), 1 => 0..4usize];
     let repeats = prop_oneof![3 => Just(1), 1 => 1..6usize];
     let step =
-        (prop::sample::select(MOVES), back, repeats, prop::bool::weighted(0.15), any::<u32>())
+        (prop::sample::select(moves), back, repeats, prop::bool::weighted(0.15), any::<u32>())
             .prop_map(|(kind, back, repeats, is_result, seed)| Step {
                 kind,
                 back,
@@ -339,6 +384,37 @@ impl<T: Sample> Builder<'_, T> {
                 next
             }
             Move::ShrinkingStencil => self.stencil(x, &Self::interior(x, reach)?, reach as i64),
+            Move::Leapfrog => {
+                Self::interior(x, 1)?;
+                // Each field has edges of its own, and is updated from the one before it.
+                let mut fields = vec![x.clone(), self.partner(x)];
+                fields.extend((self.dice.below(2) == 0).then(|| self.partner(x)));
+                let mut draw = || (self.dice.below(rank), self.dice.below(3), self.dice.below(3));
+                let rules: Vec<_> = fields.iter().map(|_| (rank > 0).then(&mut draw)).collect();
+                for turn in 0..fields.len() * (1 + self.dice.below(4)) {
+                    let (at, count) = (turn % fields.len(), fields.len());
+                    let (axis, side, back) = rules[at]?;
+                    let (first, end) =
+                        (usize::from(side != 0), dims[axis] - usize::from(side != 1));
+                    let region = with_range(shape, axis, range(first, end, 1));
+                    let other = &fields[(at + 1 + back % (count - 1)) % count];
+                    let by = if side == 1 { -1 } else { 1 };
+                    let slope = shifted(other, &region, axis, by) - other.crop(&region);
+                    fields[at] = fields[at].overwrite(fields[at].crop(&region) - slope);
+                }
+                fields.into_iter().reduce(|a, b| a + b)?
+            }
+            Move::Pivot => {
+                let mut next = x + self.scalar();
+                for _ in 0..1 + self.dice.below(4) {
+                    let old = next.clone();
+                    for axis in (0..rank).filter(|_| x.size() > 0) {
+                        let pivot = old.slice(axis, self.dice.below(dims[axis]) as i64);
+                        next = self.combine(next, pivot.insert_axis(axis));
+                    }
+                }
+                next
+            }
             Move::RedBlack => {
                 Self::interior(x, 1).filter(|_| (1..=3).contains(&rank))?;
                 let mut next = x.clone();

@@ -27,6 +27,27 @@ fn a_step_is_its_interior_and_four_edges() {
 }
 
 #[test]
+fn stages_with_different_edges_share_their_interior() {
+    let (h, x, y) = (grid(1000), grid(1000), grid(1000));
+    let x = x.update(lazy_kernel!(i j => x[i, j] + h[i, j] - h[i, j - 1]));
+    let y = y.update(lazy_kernel!(i j => y[i, j] + h[i, j] - h[i - 1, j]));
+    let plan = explain((x, y));
+    let sweeps = &plan.schedule().unwrap().groups[0].sweeps;
+    assert!(sweeps.len() == 4 && sweeps.iter().all(|it| it.kernel.stores.len() == 2), "{plan}");
+}
+
+#[test]
+fn a_lattice_that_nothing_reads_is_not_computed() {
+    let u = grid(1001).exp();
+    let red = lazy_kernel!(i j in shape!(~ 1 1000 2 ~ 1 1000 2) =>
+        u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]);
+    let plan = red.explain();
+    let sweeps = plan.schedule().unwrap().groups.iter().flat_map(|group| &group.sweeps);
+    let iterations: usize = sweeps.map(|it| it.kernel.extents.iter().product::<usize>()).sum();
+    assert_eq!(iterations, 2 * 500 * 501 + 500 * 500, "{plan}");
+}
+
+#[test]
 fn only_what_a_result_needs_is_computed() {
     let corner = jacobi(&jacobi(&grid(1000))).crop(shape!(~ 10 20 ~ 10 20));
     assert!(corner.explain().bytes_moved() < 8 * 1000, "{}", corner.explain());

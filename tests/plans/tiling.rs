@@ -72,6 +72,37 @@ fn staggered_fields_tile() {
 }
 
 #[test]
+fn fixed_edges_are_copied_only_until_each_track_has_them() {
+    let plan = plan(20, jacobi);
+    assert!(plan.passes() == 1 && plan.kernels() == 20 + 3 * 4, "{plan}");
+}
+
+#[test]
+fn fields_are_updated_in_place() {
+    let step = |(h, e): &(Grid, Grid)| {
+        let e = e.update(lazy_kernel!(i j => e[i, j] + h[i + 1, j] - h[i, j]));
+        (h.update(lazy_kernel!(i j => h[i, j] + e[i, j] - e[i - 1, j])), e)
+    };
+    let plan = on_threads(2, || explain(repeat(8, (grid(N), grid(N)), step)));
+    let groups = &plan.schedule().unwrap().groups;
+    assert!(groups.iter().all(|group| group.tracks.len() == 2), "{plan}");
+}
+
+#[test]
+fn a_norm_does_not_keep_the_steps_before_it_to_whole_rows() {
+    let plan = on_threads(2, || repeat(20, grid(4 * N), jacobi).sum().explain());
+    let deepest = plan.schedule().unwrap().groups.iter().max_by_key(|group| group.sweeps.len());
+    assert_eq!(deepest.unwrap().axes.len(), 2, "{plan}");
+}
+
+#[test]
+fn eliminations_fuse_over_several_pivots() {
+    let step = |d: Grid, k: usize| lazy_kernel!(i j => d[i, j].min(d[i, k] + d[k, j]));
+    let plan = on_threads(2, || (0..48).fold(grid(N), step).explain());
+    assert!(plan.bytes_moved() <= 24 * GRID_BYTES, "{plan}");
+}
+
+#[test]
 fn a_thousand_steps_need_no_more_grids_than_fifty() {
     for steps in [50, 1000] {
         let plan = plan(steps, jacobi);

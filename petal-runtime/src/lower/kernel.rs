@@ -162,6 +162,27 @@ impl Kernel {
         self.folding().is_some_and(|folding| folding.accumulate)
     }
 
+    /// Whether a load reads just the position that its own iteration then writes in `buffer`.
+    pub fn reads_in_place(&self, load: &Access, buffer: BufferId) -> bool {
+        matches!(&self.action, Action::Body(body) if body.folding.is_none())
+            && load.gathered == 0
+            && self.stores.iter().any(|store| (store.buffer, &store.map) == (buffer, &load.map))
+    }
+
+    /// The step that gives each store its value, unless the kernel does more than store them.
+    pub fn stored_steps(&self) -> Option<impl Iterator<Item = (&Access, &Step)>> {
+        let Action::Body(body) = &self.action else { return None };
+        let steps = body.results.iter().map(|result| &body.steps[result.index()].instr);
+        (body.folding.is_none() && body.fault.is_none()).then(|| self.stores.iter().zip(steps))
+    }
+
+    /// The buffer whose element at the same position a step loads for a store.
+    pub fn copied(&self, store: &Access, step: &Step) -> Option<BufferId> {
+        let &Step::Load(load) = step else { return None };
+        let load = &self.loads[load as usize];
+        ((load.part, &load.map) == (store.part, &store.map)).then_some(load.buffer)
+    }
+
     /// A rough count of the processor cycles that it takes on data in cache.
     pub fn cycles(&self) -> f64 {
         /// For a closure, whose cost is unknown: enough that a slow one gets several threads.

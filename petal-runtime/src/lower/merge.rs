@@ -3,42 +3,58 @@
 use super::{
     BufferId, Home, Program,
     draft::{Draft, Job, MAX_TERMS, Sketch},
-    seams,
+    seams::{self, Region},
 };
+use crate::index::Range;
 
 /// How many earlier stages a stage may join.
 const LOOKBACK: usize = 6;
 
 /// The most arrays that one loop writes. Processors follow only so many streams.
-const MAX_OUTPUTS: usize = 8;
+const MAX_OUTPUTS: usize = 12;
 
-/// Merges element-wise stages that have the same seams and share a buffer, and then drops the
-/// stores that nothing reads any more.
+/// The most kernels that the seams of two stages may cut them into, unless they are the same seams.
+const MAX_CELLS: usize = 32;
+
+/// Positions that lie in one draft of a host and in one of its guest.
+struct Cell {
+    host: usize,
+    guest: usize,
+    region: Region,
+}
+
+/// Merges element-wise stages that have the same dims and share a buffer, and drops the stores that
+/// nothing else then reads.
 pub(super) fn merge_siblings(program: &Program, sketches: Vec<Sketch>) -> Vec<Sketch> {
+    let mut readers = vec![0u32; program.buffers.len()];
+    sketches.iter().flat_map(Sketch::inputs).for_each(|input| readers[input.index()] += 1);
     let mut merged: Vec<Sketch> = Vec::with_capacity(sketches.len());
-    for sketch in sketches {
-        match host(program, &merged, &sketch) {
-            None => merged.push(sketch),
-            Some(host) => {
-                let host = &mut merged[host];
-                host.outputs.extend(sketch.outputs);
-                host.entry = host.entry.max(sketch.entry);
-                host.drafts.iter_mut().zip(sketch.drafts).for_each(|(a, b)| a.absorb(b));
-            }
-        }
-    }
-    let mut is_read = vec![false; program.buffers.len()];
-    merged.iter().flat_map(Sketch::inputs).for_each(|input| is_read[input.index()] = true);
-    let is_needed = |it: BufferId| is_read[it.index()] || program[it].home != Home::Temporary;
-    for sketch in merged.iter_mut().filter(|sketch| matches!(sketch.job, Job::Evaluate)) {
-        sketch.outputs.retain(|output| is_needed(*output));
-        sketch.drafts.iter_mut().for_each(|it| it.sinks.retain(|sink| is_needed(sink.buffer)));
+    for guest in sketches {
+        let Some((host, cells)) = host(program, &merged, &guest) else {
+            merged.push(guest);
+            continue;
+        };
+        let host = &mut merged[host];
+        let passed = guest.inputs().into_iter().filter(|input| host.outputs.contains(input));
+        passed.for_each(|input| readers[input.index()] -= 1);
+        let join = |cell: &Cell| {
+            let mut draft = part_of(&host.drafts[cell.host], &cell.region);
+            draft.absorb(part_of(&guest.drafts[cell.guest], &cell.region));
+            draft
+        };
+        host.drafts = cells.iter().map(join).collect();
+        host.outputs.extend(guest.outputs);
+        host.entry = host.entry.max(guest.entry);
+        let is_needed =
+            |it: BufferId| readers[it.index()] > 0 || program[it].home != Home::Temporary;
+        host.outputs.retain(|output| is_needed(*output));
+        host.drafts.iter_mut().for_each(|it| it.sinks.retain(|sink| is_needed(sink.buffer)));
     }
     merged
 }
 
 /// The latest stage that `guest` can join without passing one that it reads.
-fn host(program: &Program, earlier: &[Sketch], guest: &Sketch) -> Option<usize> {
+fn host(program: &Program, earlier: &[Sketch], guest: &Sketch) -> Option<(usize, Vec<Cell>)> {
     if !matches!(guest.job, Job::Evaluate) {
         return None;
     }
@@ -52,8 +68,9 @@ fn host(program: &Program, earlier: &[Sketch], guest: &Sketch) -> Option<usize> 
         let is_shared = |it: &BufferId| inputs.contains(it) && program[*it].bytes() * 8.0 >= size;
         if can_share_loops(program, host, guest)
             && (is_producer || host.inputs().iter().any(is_shared))
+            && let Some(cells) = cells(&host.drafts, &guest.drafts)
         {
-            return Some(at);
+            return Some((at, cells));
         }
         if is_producer {
             return None;
@@ -63,20 +80,63 @@ fn host(program: &Program, earlier: &[Sketch], guest: &Sketch) -> Option<usize> 
 }
 
 fn can_share_loops(program: &Program, host: &Sketch, guest: &Sketch) -> bool {
-    let drafts_fit = |(a, b): (&Draft, &Draft)| {
-        let is_produced = |buffer| {
-            host.outputs.iter().any(|&output| program.storage(output) == program.storage(buffer))
-        };
-        (&a.extents, &a.place) == (&b.extents, &b.place)
-            && a.terms.len() + b.terms.len() <= MAX_TERMS
-            && b.loads().filter(|&(buffer, _)| is_produced(buffer)).all(|(buffer, source)| {
-                host.outputs.contains(&buffer) && source.gathered == 0 && source.map == a.place
-            })
+    let is_produced = |buffer| {
+        host.outputs.iter().any(|&output| program.storage(output) == program.storage(buffer))
     };
+    let reads_own_position = |draft: &Draft| {
+        draft.loads().filter(|&(buffer, _)| is_produced(buffer)).all(|(buffer, source)| {
+            host.outputs.contains(&buffer) && source.gathered == 0 && source.map == draft.place
+        })
+    };
+    let terms = |it: &Sketch| it.drafts.iter().fold(0, |most, it| it.terms.len().max(most));
     matches!(host.job, Job::Evaluate)
+        && program[host.outputs[0]].dims() == program[guest.outputs[0]].dims()
         && host.outputs.len() + guest.outputs.len() <= MAX_OUTPUTS
-        && host.drafts.len() == guest.drafts.len()
-        && host.drafts.iter().zip(&guest.drafts).all(drafts_fit)
+        && terms(host) + terms(guest) <= MAX_TERMS
+        && guest.drafts.iter().all(reads_own_position)
+}
+
+/// Where the drafts of two stages overlap, unless cutting them there would slow either down.
+fn cells(hosts: &[Draft], guests: &[Draft]) -> Option<Vec<Cell>> {
+    let regions = |drafts: &[Draft]| drafts.iter().map(region_of).collect::<Vec<_>>();
+    let (hosts, guests) = (regions(hosts), regions(guests));
+    if hosts == guests {
+        let cell = |(at, region)| Cell { host: at, guest: at, region };
+        return Some(hosts.into_iter().enumerate().map(cell).collect());
+    }
+    if hosts.len().max(guests.len()) > MAX_CELLS {
+        return None;
+    }
+    let mut cells = Vec::new();
+    for (host, a) in hosts.iter().enumerate() {
+        for (guest, b) in guests.iter().enumerate() {
+            if a.iter().zip(b).all(|(a, b)| a.intersects(b)) {
+                let common = |(a, b): (&Range, &Range)| {
+                    Some(a.intersection(b)).filter(|it| it.len() == 1 || a.stride() == b.stride())
+                };
+                let region = a.iter().zip(b).map(common).collect::<Option<_>>()?;
+                cells.push(Cell { host, guest, region });
+            }
+        }
+    }
+    (cells.len() <= MAX_CELLS).then_some(cells)
+}
+
+/// The positions that a draft writes.
+fn region_of(draft: &Draft) -> Region {
+    let all = seams::whole(&draft.extents);
+    (0..all.len()).map(|axis| seams::image(&all, &draft.place, axis)).collect()
+}
+
+/// The draft for some of its positions.
+fn part_of(draft: &Draft, positions: &[Range]) -> Draft {
+    let mut part = draft.clone();
+    let iterations = |(axis, it): (usize, &Range)| {
+        let first = (it.first() - draft.place.offset(axis)) / draft.place.row(axis)[axis].max(1);
+        seams::span(first, 1, it.len())
+    };
+    part.restrict(&positions.iter().enumerate().map(iterations).collect::<Region>());
+    part
 }
 
 /// Lets drafts that write the even and the odd positions of the same rows share a loop, so that

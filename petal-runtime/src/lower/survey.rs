@@ -21,7 +21,7 @@ const MAX_UNROLLED: f64 = 9.0;
 const MAX_HELD: usize = 6;
 
 /// Arrays smaller than this are not worth a kernel to free them.
-const MIN_HELD_SIZE: f64 = 4096.0;
+const MIN_HELD_SIZE: f64 = 512.0;
 
 #[derive(Clone, Default)]
 pub(super) struct Facts {
@@ -178,10 +178,12 @@ impl<'a> Survey<'a> {
         };
         let mut held = SmallVec::new();
         let reads = if can_inline { self.reads(entry) } else { SmallVec::new() };
-        // A fuse that repeats edges is a boundary mode, and its source is what is best stored.
+        // A fuse of several pieces that make up all of one array is a roll or a boundary mode, and
+        // that array is what is best stored.
         let repeats = |input: ArrayId| {
-            let read = reads.iter().filter(|read| read.0 == input).map(|read| read.1);
-            matches!(kind, Kind::Fuse(_)) && read.sum::<f64>() > self.facts(input).size
+            let read = || reads.iter().filter(|read| read.0 == input).map(|read| read.1);
+            let (all, size) = (read().sum::<f64>(), self.facts(input).size);
+            matches!(kind, Kind::Fuse(_)) && (all > size || all == size && read().count() > 1)
         };
         for &(input, elements) in &reads {
             let facts = self.facts(input);

@@ -7,14 +7,15 @@
 use std::ops::RangeInclusive;
 
 use num_integer::Integer;
+use smallvec::SmallVec;
 
 use super::Reach;
-use crate::lower::{Access, Kernel};
+use crate::lower::{Access, BufferId, Kernel};
 
 /// The positions of a stage's outputs that a shard covers along one axis of its group.
 ///
 /// The shard of the ticks `a..b` computes `per_tick * a + start..per_tick * b + end`. Inside it,
-/// once the blocks before tick `t` are done, everything below `per_tick * t + end` has been
+/// once the blocks before tick `t` are done, everything below `per_tick * t + lead` has been
 /// computed, and nothing below `per_tick * t + kept` will be read again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Footprint {
@@ -23,7 +24,11 @@ pub(super) struct Footprint {
     pub per_tick: i64,
     pub start: i64,
     pub end: i64,
+    /// At least `end`.
+    pub lead: i64,
     pub kept: i64,
+    /// A position at which vectors should start, so that its readers' loads are aligned.
+    pub phase: i64,
     /// How far past its first store an iteration may write, where stores interleave.
     pub overhang: i64,
     /// Whether positions beyond the ends are needed, which stand for those a period away.
@@ -33,7 +38,17 @@ pub(super) struct Footprint {
 impl Footprint {
     /// The footprint of a stage that nothing in the group reads.
     pub fn own(axis: usize, per_tick: i64, overhang: i64) -> Self {
-        Self { axis, per_tick, start: 0, end: 0, kept: 0, overhang, wraps: false }
+        Self {
+            axis,
+            per_tick,
+            start: 0,
+            end: 0,
+            lead: 0,
+            kept: 0,
+            phase: 0,
+            overhang,
+            wraps: false,
+        }
     }
 
     /// How many positions a shard computes that its neighbour computes too.
@@ -56,14 +71,17 @@ impl Footprint {
             per_tick: self.per_tick / step,
             start: iteration_at(self.start),
             end: iteration_at(self.end),
+            lead: iteration_at(self.lead),
         }
     }
 
     /// What a stage computes so that this much of it is there: never less than a tick's worth for
-    /// each tick, and from early enough that interleaved stores reach the start.
-    pub fn covering(self, overhang: i64) -> Self {
-        let (start, kept) = (self.start.min(self.end) - overhang, self.kept.min(self.end));
-        Self { start, kept, overhang, ..self }
+    /// each tick, and from early enough that interleaved stores reach the start. Its blocks end a
+    /// multiple of `granule` from its phase.
+    pub fn covering(self, overhang: i64, granule: i64) -> Self {
+        let (start, kept) = (self.start.min(self.end) - overhang, self.kept.min(self.lead));
+        let lead = self.phase + Integer::next_multiple_of(&(self.lead - self.phase), &granule);
+        Self { start, lead, kept, overhang, ..self }
     }
 
     /// The smallest footprint that holds both, which lie along the same axis at the same scale.
@@ -71,6 +89,7 @@ impl Footprint {
         Self {
             start: self.start.min(other.start),
             end: self.end.max(other.end),
+            lead: self.lead.max(other.lead),
             kept: self.kept.min(other.kept),
             wraps: self.wraps || other.wraps,
             ..self
@@ -106,6 +125,24 @@ pub(super) fn overhang(kernels: &[Kernel], axis: usize) -> i64 {
         offsets.max().unwrap_or(0) - kernel.stores[0].map.offset(axis)
     };
     kernels.iter().map(beyond_first).max().unwrap_or(0)
+}
+
+/// The buffers that a stage's kernels read only at the positions of `output` that they write.
+pub(super) fn read_in_place(kernels: &[Kernel], output: BufferId) -> SmallVec<[BufferId; 2]> {
+    let loads = || kernels.iter().flat_map(|it| it.loads.iter().map(move |load| (it, load)));
+    let (mut buffers, mut others) = (SmallVec::new(), SmallVec::<[BufferId; 8]>::new());
+    for (kernel, load) in loads() {
+        if others.contains(&load.buffer) {
+            continue;
+        }
+        if !kernel.reads_in_place(load, output) {
+            others.push(load.buffer);
+        } else if !buffers.contains(&load.buffer) {
+            buffers.push(load.buffer);
+        }
+    }
+    buffers.retain(|it| !others.contains(it));
+    buffers
 }
 
 /// One load of a stage in the group, seen along one axis of the group.
@@ -179,13 +216,26 @@ impl Link<'_> {
             |reader: i64, deviation: i128| i128::from(per_tick) * i128::from(reader) + deviation;
         let down = |value: i128| {
             let value = if scale == 1 { value } else { Integer::div_floor(&value, &scale) };
-            i64::try_from(value).ok().filter(|it| it.unsigned_abs() <= 4 * len as u64 + 64)
+            i64::try_from(value).ok()
         };
-        let end = down(position(self.reader.end - 1, greatest))? + 1;
-        let start = down(position(self.reader.start, least) + scale - 1)?;
-        let kept = down(position(self.reader.end, least) + scale - 1)?;
+        let is_near = |it: &i64| it.unsigned_abs() <= 4 * len as u64 + 64;
+        let end = down(position(self.reader.end - 1, greatest)).filter(is_near)? + 1;
+        let start = down(position(self.reader.start, least) + scale - 1).filter(is_near)?;
+        let lead = down(position(self.reader.lead - 1, greatest))? + 1;
+        let kept = down(position(self.reader.lead, least) + scale - 1)?;
+        let phase = down(position(self.reader.phase, least))?;
         let wraps = self.reader.wraps || periods != 0;
         let is_local = self.load.gathered >> axis & 1 == 0;
-        is_local.then_some(Footprint { axis, per_tick, start, end, kept, overhang: 0, wraps })
+        is_local.then_some(Footprint {
+            axis,
+            per_tick,
+            start,
+            end,
+            lead,
+            kept,
+            phase,
+            overhang: 0,
+            wraps,
+        })
     }
 }

@@ -31,8 +31,10 @@ pub struct Reach {
     pub per_tick: i64,
     /// The first iteration of a shard that starts at tick 0.
     pub start: i64,
-    /// The iteration before which a shard or block that ends at tick 0 ends.
+    /// The iteration before which a shard that ends at tick 0 ends.
     pub end: i64,
+    /// The same for a block.
+    pub lead: i64,
 }
 
 impl Reach {

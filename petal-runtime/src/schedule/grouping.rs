@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::{
     Settings,
-    footprint::{Footprint, Link, Stride, overhang},
+    footprint::{Footprint, Link, Stride, overhang, read_in_place},
     model::{self, AxisProfile, Cutting, HANDOVER_CYCLES, Profile, SYNC_CYCLES},
 };
 use crate::lower::{Access, BufferId, Contraction, FoldOrder, Home, Kernel, Program, Work, volume};
@@ -84,13 +84,13 @@ pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
             if large.nth(MAX_OVERTAKEN).is_none() && growth.try_add(stage).is_some() {
                 unplaced.remove(&stage);
                 place(stage, &mut free);
+                growth = growth.shed_narrow_end(&mut clusters);
             } else {
                 refused.push(stage);
             }
         }
         free.extend(refused.drain(..));
-        growth.members.reverse();
-        clusters.push(Cluster { members: growth.members, cutting: growth.cutting });
+        clusters.push(growth.finish());
     }
     clusters.reverse();
     clusters
@@ -126,6 +126,32 @@ impl<'a> Growth<'a> {
         let mut growth =
             Self { settings, program, members, profile, cutting, open, open_bytes: 0.0, crossing };
         growth.commit(member);
+        growth
+    }
+
+    fn finish(mut self) -> Cluster {
+        self.members.reverse();
+        Cluster { members: self.members, cutting: self.cutting }
+    }
+
+    /// A group has only the axes of its last stage, which may be a norm of many steps before it.
+    /// When it turns out to be deep, the steps start a group of their own, with all their axes.
+    fn shed_narrow_end(self, clusters: &mut Vec<Cluster>) -> Self {
+        let Self { settings, program, ref members, ref profile, .. } = self;
+        let is_wider = |member: usize| self.dims(member).len() > self.dims(0).len();
+        let narrow =
+            members.len() - (0..members.len()).rev().take_while(|&it| is_wider(it)).count();
+        if narrow == members.len() || !profile.is_deep() || !model::has_wide_rows(settings, profile)
+        {
+            return self;
+        }
+        let mut growth = Self::from_last(settings, program, members[0].stage);
+        for (at, member) in members.iter().enumerate().skip(1) {
+            if at == narrow || growth.try_add(member.stage).is_none() {
+                let next = Self::from_last(settings, program, member.stage);
+                clusters.push(std::mem::replace(&mut growth, next).finish());
+            }
+        }
         growth
     }
 
@@ -233,11 +259,20 @@ impl<'a> Growth<'a> {
         Some(())
     }
 
-    /// The bytes of a stage's outputs, and of those of its inputs that no member reads.
+    /// The bytes of a stage's outputs, and of those of its inputs that no member reads and no
+    /// output overwrites.
     fn new_bytes(&self, stage: usize) -> f64 {
         let stage = &self.program.stages[stage];
-        let inputs = stage.inputs().into_iter().filter(|it| !self.open.contains_key(it));
-        inputs.chain(stage.outputs.iter().copied()).map(|it| self.program[it].bytes()).sum()
+        let mut inputs = stage.inputs();
+        inputs.retain(|it| !self.open.contains_key(it));
+        for &output in &stage.outputs {
+            let overwritten = read_in_place(stage.kernels(), output);
+            let gives_way = |it: &BufferId| {
+                overwritten.contains(it) && self.program[*it].home == Home::Temporary
+            };
+            inputs.iter().position(gives_way).into_iter().for_each(|at| _ = inputs.remove(at));
+        }
+        inputs.iter().chain(&stage.outputs).map(|&it| self.program[it].bytes()).sum()
     }
 
     /// The members' loads of these buffers. `None` if one sees them through an alias, and so at no
@@ -295,8 +330,13 @@ impl<'a> Growth<'a> {
         let per_tick = per_tick.numer().checked_mul(stretch)? / per_tick.denom();
         let (len, overhang) = (dims[own_axis], overhang(kernels, own_axis));
         let pulls = loads.iter().map(|it| link(it, stretch).pull(own_axis, per_tick, len));
-        let footprint = match pulls.reduce(|a, b| Some(a?.union(b?))) {
-            Some(needed) => needed?.covering(overhang),
+        let pulls: SmallVec<[Footprint; 16]> = pulls.collect::<Option<_>>()?;
+        let footprint = match pulls.iter().copied().reduce(Footprint::union) {
+            Some(needed) => {
+                let granule = self.granule(axis, outputs[0], own_axis);
+                let phase = if granule > 1 { median_phase(loads, &pulls) } else { 0 };
+                Footprint { phase, ..needed }.covering(overhang, granule)
+            }
             None => Footprint::own(own_axis, per_tick, overhang),
         };
         let can_recompute = outputs.iter().all(|&it| {
@@ -309,6 +349,15 @@ impl<'a> Growth<'a> {
         let is_near = per_tick as f64 * ticks <= 4.0 * len as f64 + 64.0;
         (is_near && (is_exact || can_recompute && footprint.ghosts() <= limit))
             .then_some((footprint, stretch))
+    }
+
+    /// The positions of a buffer's axis in an aligned vector, if the group's rows lie along it.
+    fn granule(&self, axis: usize, buffer: BufferId, own_axis: usize) -> i64 {
+        let buffer = &self.program[buffer];
+        let is_row = buffer.layout.strides[own_axis] == 1
+            && self.profile.axes[axis].is_some_and(|it| it.element_bytes.is_some());
+        let alignment = self.settings.alignment;
+        if is_row { (alignment / alignment.gcd(&buffer.dtype.size())) as i64 } else { 1 }
     }
 
     /// Lines a stage that nothing in the group reads up with the last stage, axis for axis.
@@ -325,6 +374,16 @@ impl<'a> Growth<'a> {
     fn dims(&self, member: usize) -> &'a [usize] {
         self.program[self.program.stages[self.members[member].stage].outputs[0]].dims()
     }
+}
+
+/// The phase that suits the middle of the loads that count.
+fn median_phase(loads: &[Load], pulls: &[Footprint]) -> i64 {
+    let size = |load: &Load| volume(&load.kernel.extents);
+    let largest = loads.iter().map(size).fold(0.0, f64::max);
+    let large = loads.iter().zip(pulls).filter(|(load, _)| size(load) * 2.0 >= largest);
+    let mut phases: SmallVec<[i64; 16]> = large.map(|(_, pull)| pull.phase).collect();
+    let middle = (phases.len() - 1) / 2;
+    *phases.select_nth_unstable(middle).1
 }
 
 /// The least number of positions in which every kernel takes a whole number of steps.
@@ -383,7 +442,7 @@ fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut
         axis.seam_cycles += cycles * footprint.ghosts() as f64 / positions;
         axis.lead = axis.lead.max(footprint.end as f64 / positions);
         axis.lag = axis.lag.max(-footprint.kept as f64 / positions);
-        axis.halo = axis.halo.max((footprint.end - footprint.kept) as f64);
+        axis.halo = axis.halo.max((footprint.lead - footprint.kept) as f64);
         axis.wraps |= footprint.wraps;
         for kernel in stage.kernels() {
             if let Some(product) = Contraction::of(kernel)

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::{Axis, Group, Place, Settings, Slot, StoreMode, Sweep, batches::Batch};
 use crate::{
     array::Strides,
-    lower::{Access, Action, BufferId, Home, Kernel, Program, Step, image, whole},
+    lower::{Access, Action, BufferId, Home, Kernel, Program, image, whole},
 };
 
 /// Groups with more kernels than this are not searched for work in place, which takes quadratic time.
@@ -17,6 +17,9 @@ const MAX_KERNELS_IN_PLACE: usize = 64;
 
 /// Streaming pays only on runs this long: a cache line that is written in parts is slow.
 const MIN_STREAMED_RUN: usize = 4000;
+
+/// Rows this long are padded to whole cache lines.
+pub(super) const PADDED_ROW_BYTES: usize = 256;
 
 /// Strides for axes that lie in this order, and the bytes that they span. Long rows start on a
 /// cache line, and no pitch is so round that rows would evict each other.
@@ -27,12 +30,19 @@ pub(super) fn padded_strides(dims: &[usize], order: &[usize], size: usize) -> (S
         strides[axis] = pitch.min(isize::MAX as usize) as isize;
         pitch = pitch.saturating_mul(dims[axis]);
         let bytes = pitch.saturating_mul(size);
-        if rank > 0 && (256..1 << 60).contains(&bytes) {
+        if rank > 0 && (PADDED_ROW_BYTES..1 << 60).contains(&bytes) {
             pitch = pitch.next_multiple_of(line);
-            pitch += if (pitch * size).is_multiple_of(2048) { line } else { 0 };
+            let mut longer = (0..8).map(|lines| pitch + lines * line);
+            pitch = longer.find(|pitch| spreads_rows(pitch * size / 64)).unwrap_or(pitch);
         }
     }
     (strides, pitch.saturating_mul(size))
+}
+
+/// Whether neighbouring rows that are so many lines apart start in different parts of L1, whose sets
+/// come round every 64 lines.
+fn spreads_rows(lines: usize) -> bool {
+    lines < 32 || (1..=9).all(|rows| (4..=60).contains(&(lines % 64 * rows % 64)))
 }
 
 struct Colouring<'a> {
@@ -198,9 +208,7 @@ impl Colouring<'_> {
             load.gathered == 0 && (0..load.map.outputs()).any(is_apart)
         };
         let is_safe = |reader: &Kernel, load: &Access| {
-            let is_own =
-                |store: &Access| (store.buffer, &store.map, 0) == (new, &load.map, load.gathered);
-            reader.stores.iter().any(is_own) && reader.folding().is_none()
+            reader.reads_in_place(load, new)
                 || kernels().filter(|writer| !is_copy(writer, old, new)).all(|writer| {
                     let mut stores = writer.stores.iter().filter(|store| store.buffer == new);
                     stores.all(|store| are_apart((reader, load), (writer, store)))
@@ -263,16 +271,8 @@ impl Colouring<'_> {
 
 /// Whether all that a kernel does is to copy `from` to the same positions of `to`.
 fn is_copy(kernel: &Kernel, from: BufferId, to: BufferId) -> bool {
-    let Action::Body(body) = &kernel.action else { return false };
-    let copies =
-        |(store, result): (&Access, &crate::graph::Reg)| match body.steps[result.index()].instr {
-            Step::Load(load) => {
-                store.buffer == to
-                    && kernel.loads[load as usize] == Access { buffer: from, ..store.clone() }
-            }
-            _ => false,
-        };
-    body.folding.is_none()
-        && body.fault.is_none()
-        && kernel.stores.iter().zip(&body.results).all(copies)
+    let copies = |(store, step): (&Access, _)| {
+        store.buffer == to && kernel.copied(store, step) == Some(from)
+    };
+    kernel.stored_steps().is_some_and(|mut steps| steps.all(copies))
 }

@@ -6,6 +6,7 @@
 mod batches;
 mod caches;
 mod check;
+mod copies;
 mod footprint;
 mod group;
 mod grouping;

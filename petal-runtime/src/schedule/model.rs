@@ -70,6 +70,13 @@ pub(super) struct Profile {
     pub axes: SmallVec<[Option<AxisProfile>; 4]>,
 }
 
+impl Profile {
+    /// Whether its time goes into data that stays in cache, rather than into its trip to memory.
+    pub fn is_deep(&self) -> bool {
+        self.passed_bytes >= 4.0 * self.live_bytes
+    }
+}
+
 /// How one axis is cut.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct AxisCut {
@@ -139,6 +146,13 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
         best = better;
     }
     best
+}
+
+/// Whether even the smallest useful block of a group would crowd L2.
+pub(super) fn has_wide_rows(settings: &Settings, profile: &Profile) -> bool {
+    let least = |it: &Option<AxisProfile>| it.map_or(1.0, |it| (12.0 / it.positions).min(1.0));
+    let blocks: SmallVec<[f64; 4]> = profile.axes.iter().map(least).collect();
+    working_set(profile, &blocks) > settings.caches.l2 as f64 / 4.0
 }
 
 fn force(forced: ForcedCuts, profile: &Profile) -> Cutting {
@@ -235,7 +249,7 @@ fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<
     // For each round: the cache to fit, the fewest rows for each row of halo, and the shortest run.
     let is_line = profile.axes.iter().flatten().count() == 1;
     // Prefetchers need long runs to reach the speed of memory.
-    let run = if profile.passed_bytes < profile.live_bytes { 16384.0 } else { 4096.0 };
+    let run = if profile.is_deep() { 4096.0 } else { 16384.0 };
     let rounds = [
         (l1, 6.0, if is_line { 1024.0 } else { f64::MAX }),
         (l2 / 2.0, 6.0, run),

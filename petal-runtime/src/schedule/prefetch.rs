@@ -60,7 +60,7 @@ pub(super) fn assign(settings: &Settings, program: &Program, places: &[Place], g
         {
             let Some(iteration) = theirs.axis else { continue };
             let ahead =
-                theirs.end - mine.end + if at == axis { theirs.per_tick * block } else { 0 };
+                theirs.lead - mine.lead + if at == axis { theirs.per_tick * block } else { 0 };
             for output in 0..access.map.outputs() {
                 *access.map.offset_mut(output) += ahead * access.map.row(output)[iteration];
             }

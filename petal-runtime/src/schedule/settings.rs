@@ -22,6 +22,8 @@ pub struct Settings {
     pub threads: usize,
     /// Their caches.
     pub caches: Caches,
+    /// The multiple of bytes at which their vectors are fastest to load and store.
+    pub alignment: usize,
     /// Set by tests alone.
     pub forced: Option<ForcedCuts>,
 }

@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Axis, Group, Place, StoreMode, Sweep,
-    footprint::Footprint,
+    footprint::{Footprint, read_in_place},
     grouping::Cluster,
     model::AxisCut,
     periodic,
@@ -23,6 +23,8 @@ struct Part {
     outputs: SmallVec<[BufferId; 2]>,
     kernels: Vec<Kernel>,
     footprints: SmallVec<[Footprint; 4]>,
+    /// See [`Footprint::phase`], of which only that of its rows is not 0.
+    phase: i64,
 }
 
 /// Builds one group.
@@ -56,6 +58,7 @@ pub(super) fn tile(
             outputs,
             kernels: std::mem::take(kernels),
             footprints: smallvec![],
+            phase: member.footprints.iter().flatten().map(|it| it.phase).sum(),
         });
     }
     let (residents, in_scratch) = Default::default();
@@ -111,7 +114,7 @@ impl Tiler<'_> {
                 granule =
                     granule.max(64 / (it.per_tick * output.dtype.size().max(1) as i64).gcd(&64));
             }
-            run_up = run_up.max(Integer::div_ceil(&it.ghosts(), &it.per_tick));
+            run_up = run_up.max(Integer::div_ceil(&(it.lead - it.start), &it.per_tick));
         }
         first = first.prev_multiple_of(&granule);
         let wraps_twice = |(part, it): (&Part, Footprint)| {
@@ -136,7 +139,13 @@ impl Tiler<'_> {
         let is_redundant =
             |(it, axis): (&Footprint, &Axis)| it.wraps || (it.ghosts() > 0 && axis.seams.len() > 2);
         let has_ghosts = part.footprints.iter().zip(&self.group.axes).any(is_redundant);
-        let mut copies: SmallVec<[_; 1]> = SmallVec::new();
+        let owned = |it: &Footprint| {
+            let line = scratch::line(self.program, part.outputs[0], it.axis);
+            let lead = it.lead.prev_multiple_of(&line).max(it.owned());
+            Footprint { start: it.owned(), end: it.owned(), lead, ..*it }
+        };
+        let owned: SmallVec<[Footprint; 4]> = part.footprints.iter().map(owned).collect();
+        let (mut copies, first_resident) = (SmallVec::<[_; 1]>::new(), self.residents.len());
         for &output in &part.outputs {
             let is_exported = self.is_exported(output);
             if self.group.axes.is_empty() || (is_exported && !has_ghosts) {
@@ -149,12 +158,16 @@ impl Tiler<'_> {
                 buffer = self.program.add_temporary(whole.dtype, whole.dims(), whole.reason);
                 self.program.buffers[buffer.index()].layout.strides =
                     strides_in_order(whole.dims(), &whole.axis_order());
-                footprints.iter_mut().for_each(|it| it.kept = it.kept.min(it.owned()));
+                footprints
+                    .iter_mut()
+                    .zip(&owned)
+                    .for_each(|(it, to)| it.kept = it.kept.min(to.lead));
                 self.group.outputs.push(output);
                 copies.push(Kernel::copy(whole.dtype, whole.dims(), buffer, output));
             }
             self.in_scratch.insert(output, self.residents.len());
-            self.residents.push(Resident { buffer, footprints, lifetime: position..=position });
+            let (lifetime, phase, read_in_place) = (position..=position, part.phase, smallvec![]);
+            self.residents.push(Resident { buffer, footprints, lifetime, phase, read_in_place });
         }
 
         let mut kernels = std::mem::take(&mut part.kernels);
@@ -170,10 +183,12 @@ impl Tiler<'_> {
                 &source,
             );
             kernels.iter_mut().for_each(|kernel| self.use_scratch(kernel, position));
+            for resident in &mut self.residents[first_resident..] {
+                resident.read_in_place = read_in_place(&kernels, resident.buffer);
+            }
         }
         self.push_sweeps(kernels, &part.footprints, part.entry);
-        let owned = |it: &Footprint| Footprint { start: it.owned(), end: it.owned(), ..*it };
-        self.push_sweeps(copies, &part.footprints.iter().map(owned).collect(), part.entry);
+        self.push_sweeps(copies, &owned, part.entry);
     }
 
     /// Points a kernel at the scratch that stands in for exported buffers, and keeps that alive.

@@ -56,13 +56,14 @@ impl Native {
 
     /// The schedule that `threads` workers would follow.
     pub fn schedule(&self, graph: &Graph, signature: &Signature, threads: usize) -> Schedule {
-        let NativeSettings { check, forced, .. } = self.settings;
+        let NativeSettings { target, check, forced } = self.settings;
         let program = tracing::debug_span!("lower")
             .in_scope(|| lower::lower(graph, &signature.leaves, &signature.destinations));
         if check {
             lower::check(&program);
         }
-        let settings = Settings { threads, caches: Caches::detect(), forced };
+        let alignment = if target == Target::Avx512 { 64 } else { 32 };
+        let settings = Settings { threads, caches: Caches::detect(), alignment, forced };
         let is_fresh = |root: u32| signature.destinations[root as usize].is_none();
         let schedule = tracing::debug_span!("schedule")
             .in_scope(|| schedule::schedule(&settings, program, is_fresh));

@@ -40,7 +40,7 @@ struct Clip {
     /// The bound that it sets.
     bound: usize,
     per_tick: i64,
-    end: i64,
+    lead: i64,
     shard: Bounds,
 }
 
@@ -95,7 +95,7 @@ impl Context<'_> {
                     clips.push(Clip {
                         bound,
                         per_tick: reach.per_tick,
-                        end: reach.end,
+                        lead: reach.lead,
                         shard: bounds[bound],
                     });
                 }
@@ -154,7 +154,7 @@ impl Context<'_> {
             let mut axis = 0;
             while axis < axes {
                 let (clip, cursor) = (&clips[first_clip + axis], &cursors[axis]);
-                let start = clip.per_tick * cursor.at + clip.end;
+                let start = clip.per_tick * cursor.at + clip.lead;
                 let end = start + clip.per_tick * cursor.block;
                 let start = if start < clip.shard.start { clip.shard.start } else { start };
                 let end = if end > clip.shard.end { clip.shard.end } else { end };

@@ -6,6 +6,7 @@
 //! seams, or *stored*, which starts a stage that computes just the positions that are read.
 
 mod inline;
+mod parts;
 mod placement;
 mod store;
 

@@ -31,6 +31,21 @@ const MAX_CUT_REUSE: f64 = 32.0;
 
 impl Fusion<'_> {
     pub(super) fn visit_map(&mut self, entry: u32, map: &Map) {
+        let mut outputs = self.survey.outputs(entry);
+        if let (Some(array), None) = (outputs.next(), outputs.next())
+            && self.obstacle(array).is_none()
+            && let Some(parts) = self.uses_by_part(array)
+        {
+            for uses in parts {
+                self.demand_mut(array).uses = uses;
+                self.place_map(entry, map);
+            }
+        } else {
+            self.place_map(entry, map);
+        }
+    }
+
+    fn place_map(&mut self, entry: u32, map: &Map) {
         if let Some(reason) = self.reason_to_store_map(entry, map) {
             self.store_by_copy(entry, reason);
         }

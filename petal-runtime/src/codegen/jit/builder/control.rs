@@ -38,6 +38,11 @@ impl<S: Select> Builder<'_, S> {
         self.isa.int(op, a, b)
     }
 
+    pub(super) fn difference(&mut self, a: Value, b: Value) -> Value {
+        let back = self.int_by(IntOp::Mul, b, -1);
+        self.isa.int(IntOp::Add, back, a)
+    }
+
     /// Runs `then` if `a` and `b` compare so.
     pub(super) fn when(
         &mut self,

@@ -3,9 +3,12 @@
 use super::{Builder, Coordinate, Point, Width, control::Counter, moved_to, spread, tile::Tail};
 use crate::{
     array::Prim,
-    codegen::jit::{
-        blueprint::{Extent, Stride},
-        machine::{Condition, IntOp, Lanes, Select, Value, Write},
+    codegen::{
+        StoreMode,
+        jit::{
+            blueprint::{Extent, Stride},
+            machine::{Condition, IntOp, Lanes, Select, Value, Write},
+        },
     },
     graph::Op,
 };
@@ -55,6 +58,8 @@ impl<S: Select> Builder<'_, S> {
         if tile.aligns {
             self.align(rows, counter);
         }
+        let row = counter;
+        let counter = if tile.tail == Tail::Paired { self.before_pair(counter) } else { counter };
         if tile.streams {
             // Within a band, the rows are all aligned if two neighbours are.
             let tested = match self.band.and(self.plan.row()) {
@@ -81,10 +86,19 @@ impl<S: Select> Builder<'_, S> {
                 self.when(test, |this| this.overlapping_vectors(rows, counter));
             }
             Tail::Overlapping => return self.overlapping_vectors(rows, counter),
+            Tail::Paired => {
+                self.whole_vectors(rows, counter, 1, Write::Whole);
+                let test = self.has_left(row.variable, row, lanes);
+                self.when(test, |this| {
+                    let last = this.int_by(IntOp::Add, row.end, -(lanes as i64));
+                    this.pair(rows, [row.variable, last]);
+                    this.isa.code().assign(row.variable, row.end);
+                });
+            }
             Tail::Single if lanes > 1 => self.whole_vectors(rows, counter, 1, Write::Whole),
             Tail::Single => {}
         }
-        self.while_left(counter, 1, 1, |this, at| {
+        self.while_left(row, 1, 1, |this, at| {
             this.tile(&this.vectors_at(rows, at, 1), Width::ONE, Write::Whole);
         });
     }
@@ -135,11 +149,29 @@ impl<S: Select> Builder<'_, S> {
         });
     }
 
+    /// The counter, but a vector shorter unless whole vectors are all that is left.
+    fn before_pair(&mut self, counter: Counter) -> Counter {
+        let (lanes, at) = (self.plan.lanes as i64, self.isa.code().pin(counter.variable));
+        let left = self.difference(counter.end, at);
+        let odd = self.int_by(IntOp::And, left, lanes - 1);
+        let is_ragged = self.int_by(IntOp::Min, odd, 1);
+        let spared = self.int_by(IntOp::Mul, is_ragged, -lanes);
+        Counter { end: self.isa.int(IntOp::Add, spared, counter.end), ..counter }
+    }
+
+    /// In each row, computes the vectors at two iterations, which may overlap, and then stores them.
+    fn pair(&mut self, rows: &[Point], starts: [Value; 2]) {
+        let starts = starts.map(|at| self.isa.code().pin(at));
+        for row in rows.chunks(1) {
+            let points = starts.map(|at| self.vectors_at(row, at, 1)).concat();
+            self.map(&points, self.whole(), Write::Whole);
+        }
+    }
+
     /// Finishes a row that has less than a vector left.
     fn masked_vector(&mut self, rows: &[Point], counter: Counter) {
         let at = self.isa.code().pin(counter.variable);
-        let back = self.int_by(IntOp::Mul, at, -1);
-        let left = self.isa.int(IntOp::Add, back, counter.end);
+        let left = self.difference(counter.end, at);
         let mask = self.first_lanes(Lanes { prim: Prim::I8, count: self.plan.lanes }, left);
         let width = Width { mask: Some(mask), ..self.whole() };
         self.tile(&self.vectors_at(rows, at, 1), width, Write::Masked(mask));
@@ -184,17 +216,19 @@ impl<S: Select> Builder<'_, S> {
             let zero = this.isa.code().int(0);
             this.when((excess, Condition::NotEqual, zero), |this| {
                 let (at, span) = (this.isa.code().pin(counter.start), this.aligned_lanes());
-                this.tile(
-                    &this.vectors_at(rows, at, span / this.plan.lanes),
-                    this.whole(),
-                    Write::Whole,
-                );
                 let size = this.prim(this.plan.body.results[0]).size();
                 let excess = this.isa.code().pin(excess);
                 let lanes = this.int_by(IntOp::Shr, excess, size.ilog2().into());
                 let back = this.int_by(IntOp::Mul, lanes, -1);
                 let skipped = this.int_by(IntOp::Add, back, span as i64);
-                let next = this.isa.int(IntOp::Add, skipped, at);
+                let mut next = this.isa.int(IntOp::Add, skipped, at);
+                if this.plan.mode == StoreMode::InPlace {
+                    this.pair(rows, [at, next]);
+                    next = this.int_by(IntOp::Add, next, span as i64);
+                } else {
+                    let points = this.vectors_at(rows, at, span / this.plan.lanes);
+                    this.tile(&points, this.whole(), Write::Whole);
+                }
                 this.isa.code().assign(counter.variable, next);
             });
         });

@@ -19,6 +19,9 @@ pub enum Tail {
     Masked,
     /// With a vector that ends at the row's end, and so does some iterations again.
     Overlapping,
+    /// The same for iterations that must not see their own results: the last whole vector waits,
+    /// and both are computed before either is stored.
+    Paired,
     /// One iteration at a time.
     Single,
 }
@@ -63,29 +66,37 @@ struct Demand {
     operations: usize,
     /// The most computed values that are live at once.
     registers: usize,
+    /// The same, with the loads that wait for a further reader.
+    registers_with_loads: usize,
 }
 
 impl Demand {
     fn new(body: &Body, counts: impl Fn(usize) -> bool) -> Self {
-        let mut live = vec![false; body.steps.len()];
-        let counts = |step: usize| counts(step) && !operands(&body.steps[step].instr).is_empty();
-        let (mut now, mut demand) = (0, Self { operations: 0, registers: 0 });
-        let mut read = |live: &mut [bool], now: &mut usize, step: usize| {
-            if counts(step) && !std::mem::replace(&mut live[step], true) {
-                *now += 1;
-                demand.registers = demand.registers.max(*now);
-            }
-        };
-        body.results.iter().for_each(|result| read(&mut live, &mut now, result.index()));
-        for (place, step) in body.steps.iter().enumerate().rev() {
-            now -= usize::from(live[place]);
-            for operand in operands(&step.instr) {
-                read(&mut live, &mut now, operand.index());
-            }
-        }
-        demand.operations = (0..body.steps.len()).filter(|&step| counts(step)).count();
-        demand
+        let computes = |step: usize| counts(step) && !operands(&body.steps[step].instr).is_empty();
+        let operations = (0..body.steps.len()).filter(|&step| computes(step)).count();
+        let registers = most_live(body, computes);
+        Self { operations, registers, registers_with_loads: most_live(body, counts) }
     }
+}
+
+/// The most steps that count and are live at once.
+fn most_live(body: &Body, counts: impl Fn(usize) -> bool) -> usize {
+    let mut live = vec![false; body.steps.len()];
+    let (mut now, mut most) = (0, 0);
+    let mut read = |live: &mut [bool], now: &mut usize, step: usize| {
+        if counts(step) && !std::mem::replace(&mut live[step], true) {
+            *now += 1;
+            most = most.max(*now);
+        }
+    };
+    body.results.iter().for_each(|result| read(&mut live, &mut now, result.index()));
+    for (place, step) in body.steps.iter().enumerate().rev() {
+        now -= usize::from(live[place]);
+        for operand in operands(&step.instr) {
+            read(&mut live, &mut now, operand.index());
+        }
+    }
+    most
 }
 
 /// Each load that is not a gather, and each store, with the size of its elements.
@@ -146,14 +157,17 @@ impl Tile {
             && !gathers();
         let accumulates = plan.body.folding.as_ref().is_some_and(|folding| folding.accumulate);
         let repeats = plan.mode != StoreMode::InPlace && !accumulates;
+        let pairs =
+            plan.mode == StoreMode::InPlace && plan.body.folding.is_none() && band.is_none();
         let tail = match (masks, repeats) {
             _ if plan.lanes == 1 => Tail::Single,
             (true, _) => Tail::Masked,
             (false, true) => Tail::Overlapping,
+            (false, false) if pairs => Tail::Paired,
             (false, false) => Tail::Single,
         };
         let fills = |store: (Site, usize)| is_unit(store) && store.1 * plan.lanes >= BLOCK;
-        let can_align = repeats
+        let can_align = (repeats || pairs)
             && plan.body.folding.is_none()
             && plan.loops[plan.vector].reach > 1
             && stores(plan).next().is_some_and(fills);
@@ -211,7 +225,12 @@ fn map_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, us
         return (1, 1);
     }
     // Long chains wait for their own results, so interleaving them is worth some spills.
-    let wanted = if 2 * demand.registers <= machine.vectors() { 4 } else { 2 };
+    // Bodies that mostly load have short chains, and no loads or stores to spare.
+    let fits = match demand.operations > 4 * plan.loads.len() {
+        true => 2 * demand.registers <= machine.vectors(),
+        false => 3 * demand.registers_with_loads <= machine.vectors(),
+    };
+    let wanted = if fits { 4 } else { 2 };
     let vectors = wanted.min(INTERLEAVED_OPERATIONS / demand.operations.max(1));
     (1, power_of_two_within(vectors).min(plan.loops[plan.vector].reach.into()))
 }
