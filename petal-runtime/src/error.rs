@@ -56,6 +56,13 @@ impl Error {
         Self::Shape { problem: Box::new(problem), at }
     }
 
+    /// The same error, which is on its way to the user and may be why this rank exits.
+    pub(crate) fn noted(self) -> Self {
+        #[cfg(feature = "mpi")]
+        last_words::note(&self);
+        self
+    }
+
     /// A misuse at the user's line `at`.
     pub(crate) fn invalid(problem: impl Into<String>, at: Location) -> Self {
         Self::Invalid { problem: problem.into(), at }
@@ -72,6 +79,20 @@ impl From<ShapeError> for Error {
 /// The error that a failed array shares with those built on it.
 impl From<Arc<Error>> for Error {
     fn from(shared: Arc<Error>) -> Self {
-        Arc::unwrap_or_clone(shared)
+        Arc::unwrap_or_clone(shared).noted()
+    }
+}
+
+/// The latest error or panic of this process, which other ranks are told should it exit early.
+#[cfg(feature = "mpi")]
+pub(crate) mod last_words {
+    static LATEST: parking_lot::Mutex<Option<String>> = parking_lot::Mutex::new(None);
+
+    pub fn note(words: &dyn std::fmt::Display) {
+        *LATEST.lock() = Some(words.to_string());
+    }
+
+    pub fn latest() -> Option<String> {
+        LATEST.lock().clone()
     }
 }

@@ -8,51 +8,17 @@
 
 mod algebra;
 mod arrays;
+mod judge;
 mod literals;
 
-use std::{env, fs, panic};
+use std::{env, fs};
 
-use arrays::Spelling;
-use literals::Reader;
 use petal::prelude::*;
 use serde_json::{Value as Json, json};
 
-/// What a case comes to, written as its expectation would be.
-fn outcome(expression: &Json, spelling: Spelling) -> Json {
-    let mut reader = Reader::default();
-    if let Some(value) = algebra::evaluate(&mut reader, expression) {
-        return if reader.has_failed { json!({"error": true}) } else { json!({"value": value}) };
-    }
-    let array = arrays::build(&mut reader, expression, spelling);
-    if reader.has_failed {
-        return json!({"error": true});
-    }
-    let data = array.compute().expect("an array that was built computes");
-    assert_eq!(data.shape(), &array.dimensions()[..]);
-    json!({"shape": literals::shape_json(array.shape()), "data": data.to_vec()})
-}
-
-/// One line for each case that does not meet its expectation. A malformed case never does.
 fn failures(cases: &str) -> Vec<String> {
     let backends: Vec<_> = Backend::available().iter().map(|backend| backend.debug(true)).collect();
-    let failure = |line: &str| {
-        let case: Json = serde_json::from_str(line).expect("each line is JSON");
-        let (id, expected) = (&case["id"], &case["expect"]);
-        for backend in &backends {
-            for spelling in [Spelling::Compiled, Spelling::Closures] {
-                let run = || with_backend(backend, || outcome(&case["op"], spelling));
-                let found = panic::catch_unwind(panic::AssertUnwindSafe(run));
-                let found = found.unwrap_or_else(|_| json!("a panic"));
-                if found != *expected {
-                    return Some(format!(
-                        "{id}, {backend:?}, {spelling:?}: {found}, not {expected}"
-                    ));
-                }
-            }
-        }
-        None
-    };
-    cases.lines().filter(|line| !line.trim().is_empty()).filter_map(failure).collect()
+    judge::failures(cases, &backends)
 }
 
 #[test]
@@ -60,7 +26,7 @@ fn every_case_meets_its_expectation() {
     let cases = match env::var_os("PETAL_CASES") {
         Some(path) => fs::read_to_string(&path)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display())),
-        None => [include_str!("cases.jsonl"), include_str!("resolved.jsonl")].concat(),
+        None => judge::CASES.to_owned(),
     };
     assert!(!cases.trim().is_empty(), "there are no cases");
     let (failures, count) = (failures(&cases), cases.lines().count());

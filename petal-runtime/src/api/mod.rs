@@ -6,6 +6,8 @@
 mod arrays;
 mod bounds;
 mod closures;
+#[cfg(feature = "mpi")]
+pub mod cluster;
 mod combine;
 mod compute;
 mod convert;

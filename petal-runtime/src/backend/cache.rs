@@ -1,6 +1,10 @@
 //! The plan cache: bounded, and keyed by structure, shapes, layouts, sharing and thread count.
 
-use std::{cell::Cell, hash::BuildHasher, sync::Arc};
+use std::{
+    cell::Cell,
+    hash::{BuildHasher, Hash},
+    sync::Arc,
+};
 
 use foldhash::{HashMap, fast::FixedState};
 use parking_lot::Mutex;
@@ -22,15 +26,15 @@ pub fn plans_made() -> u64 {
     PLANS_MADE.get()
 }
 
-struct Cached<P: ?Sized> {
+struct Cached<P: ?Sized, S> {
     graph: Graph,
-    signature: Signature,
+    signature: S,
     threads: usize,
     plan: Arc<P>,
 }
 
-impl<P: ?Sized> Cached<P> {
-    fn serves(&self, graph: &Graph, signature: &Signature, threads: usize) -> bool {
+impl<P: ?Sized, S: Eq> Cached<P, S> {
+    fn serves(&self, graph: &Graph, signature: &S, threads: usize) -> bool {
         (self.threads, &self.signature, &self.graph) == (threads, signature, graph)
     }
 
@@ -39,28 +43,29 @@ impl<P: ?Sized> Cached<P> {
     }
 }
 
-struct Table<P: ?Sized> {
+struct Table<P: ?Sized, S> {
     /// By hash, with the time of the last use. Keys that collide replace each other.
-    plans: HashMap<u64, (Arc<Cached<P>>, u64)>,
+    plans: HashMap<u64, (Arc<Cached<P, S>>, u64)>,
     clock: u64,
     /// The plan that was used last. A loop asks for it again, and is spared the hash.
-    latest: Option<Arc<Cached<P>>>,
+    latest: Option<Arc<Cached<P, S>>>,
 }
 
-pub(super) struct PlanCache<P: ?Sized>(Mutex<Table<P>>);
+/// `S` says how the leaves and roots lie.
+pub(super) struct PlanCache<P: ?Sized, S = Signature>(Mutex<Table<P, S>>);
 
-impl<P: ?Sized> Default for PlanCache<P> {
+impl<P: ?Sized, S> Default for PlanCache<P, S> {
     fn default() -> Self {
         Self(Mutex::new(Table { plans: HashMap::default(), clock: 0, latest: None }))
     }
 }
 
-impl<P: ?Sized> PlanCache<P> {
+impl<P: ?Sized, S: Clone + Eq + Hash> PlanCache<P, S> {
     /// The cached plan, or else the one from `make`, which runs without the lock.
     pub fn get(
         &self,
         graph: &Graph,
-        signature: &Signature,
+        signature: &S,
         threads: usize,
         make: impl FnOnce() -> Result<Arc<P>>,
     ) -> Result<Arc<P>> {
@@ -87,8 +92,8 @@ impl<P: ?Sized> PlanCache<P> {
     }
 }
 
-impl<P: ?Sized> Table<P> {
-    fn touch(&mut self, hash: u64) -> Option<Arc<Cached<P>>> {
+impl<P: ?Sized, S: Eq> Table<P, S> {
+    fn touch(&mut self, hash: u64) -> Option<Arc<Cached<P, S>>> {
         self.clock += 1;
         let (cached, used) = self.plans.get_mut(&hash)?;
         *used = self.clock;
@@ -96,7 +101,7 @@ impl<P: ?Sized> Table<P> {
     }
 
     /// Makes room by evicting what was used longest ago.
-    fn insert(&mut self, hash: u64, cached: Cached<P>) -> Vec<Arc<Cached<P>>> {
+    fn insert(&mut self, hash: u64, cached: Cached<P, S>) -> Vec<Arc<Cached<P, S>>> {
         let mut weight: usize = self.plans.values().map(|(it, _)| it.weight()).sum();
         let mut evicted = Vec::new();
         while weight > CAPACITY {

@@ -18,14 +18,14 @@ const MAX_NODES: usize = 2048;
 
 /// Some steps of a loop as one graph. Its leaves are the state, the captures, and then each step's
 /// number and rows. Its roots are the state, and then each step's collected values.
-struct Stretch {
-    steps: usize,
-    graph: Graph,
+pub(super) struct Stretch {
+    pub steps: usize,
+    pub graph: Graph,
     planned: Option<(Signature, Arc<dyn Plan>)>,
 }
 
 impl Stretch {
-    fn new(it: &Loop, steps: usize) -> Self {
+    pub fn new(it: &Loop, steps: usize) -> Self {
         let body = &it.body;
         let (mut graph, mut leaves) = (Graph::default(), vec![Port::Leaf(0); body.leaves.len()]);
         let rows = it.state + 1..it.state + 1 + it.rows;
@@ -105,7 +105,7 @@ impl Row<'_> {
     }
 }
 
-fn longest_stretch(it: &Loop) -> usize {
+pub(super) fn longest_stretch(it: &Loop) -> usize {
     // Inner loops do not fuse, and several at once would each hold what they collect.
     match it.body.entries.iter().any(|entry| matches!(entry.form.kind(), Kind::Loop(_))) {
         true => 1,

@@ -4,6 +4,8 @@ mod cache;
 mod engine;
 mod faults;
 mod looping;
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
 mod native;
 mod reference;
 mod remote;

@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+#[cfg(feature = "mpi")]
+use super::mpi::{self, Cluster, Grain, World};
 use super::{Engine, Native, NativeSettings, Reference, testing::Testing};
 use crate::{
     codegen::Target,
@@ -29,6 +31,8 @@ enum Choice {
     Reference,
     Native(Target),
     Testing(Arc<[Backend]>),
+    #[cfg(feature = "mpi")]
+    Mpi(&'static World, Grain),
 }
 
 fn target_name(target: Target) -> &'static str {
@@ -55,6 +59,11 @@ impl Backend {
                 Arc::new(Testing(backends.iter().map(|backend| backend.debug(true)).collect()))
             }
             Choice::Testing(backends) => Arc::new(Testing(backends.clone())),
+            #[cfg(feature = "mpi")]
+            &Choice::Mpi(world, grain) => {
+                let settings = NativeSettings { target: Target::best(), check, forced: None };
+                Arc::new(super::Remotely(Arc::new(Cluster::new(world, grain, settings))))
+            }
         };
         Self { choice, engine }
     }
@@ -72,6 +81,27 @@ impl Backend {
     /// Fused, parallel kernels in the best vector instructions of this machine.
     pub fn native() -> Self {
         Self::new(Choice::Native(Target::best()), false)
+    }
+
+    /// Splits large arrays over the ranks of an MPI job, each of which computes natively.
+    ///
+    /// It starts MPI, and is the default of a process that `mpirun` has started.
+    #[cfg(feature = "mpi")]
+    pub fn mpi() -> Result<Self> {
+        Self::mpi_with(Grain::default())
+    }
+
+    /// An MPI back end that splits even small arrays as told. For tests.
+    #[cfg(feature = "mpi")]
+    #[doc(hidden)]
+    pub fn mpi_with(grain: Grain) -> Result<Self> {
+        Ok(Self::new(Choice::Mpi(World::get()?, grain), false))
+    }
+
+    /// The ranks that it splits arrays over and how finely, if it does.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn ranks(&self) -> Option<(&'static World, Grain)> {
+        if let Choice::Mpi(world, grain) = self.choice { Some((world, grain)) } else { None }
     }
 
     /// Runs every one of `backends`, and reports an error unless they agree.
@@ -106,6 +136,10 @@ impl Backend {
             ("reference", _) => return Ok(Self::reference()),
             ("native", _) => return Ok(Self::native()),
             ("testing", _) => return Ok(Self::testing(Self::available())),
+            #[cfg(feature = "mpi")]
+            ("mpi", _) => return Self::mpi(),
+            #[cfg(not(feature = "mpi"))]
+            ("mpi", _) => "needs Petal's `mpi` feature",
             (_, Some(target)) if target.is_available() => {
                 return Ok(Self::new(Choice::Native(target), false));
             }
@@ -143,6 +177,8 @@ impl Backend {
             Choice::Reference => "reference",
             Choice::Native(target) => target_name(target),
             Choice::Testing(_) => "testing",
+            #[cfg(feature = "mpi")]
+            Choice::Mpi(..) => "mpi",
         }
     }
 
@@ -170,6 +206,8 @@ impl Backend {
         let backend = match setting("PETAL_BACKEND") {
             Some(name) => Self::named(&name.to_string_lossy())
                 .map_err(|error| refusal(format!("PETAL_BACKEND: {error}")))?,
+            #[cfg(feature = "mpi")]
+            None if mpi::is_launched() => Self::mpi()?,
             None => Self::native(),
         };
         Ok(backend.debug(setting("PETAL_DEBUG").is_some_and(|value| value != "0")))

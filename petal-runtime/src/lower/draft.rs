@@ -190,7 +190,7 @@ pub(super) fn lens(region: &[Range]) -> Dims {
 }
 
 /// From the positions within a region to those of the array around it.
-pub(super) fn embedding(region: &[Range]) -> Affine {
+pub(crate) fn embedding(region: &[Range]) -> Affine {
     Affine::diagonal(region.iter().map(|range| (range.first(), range.stride())))
 }
 

@@ -23,6 +23,8 @@ pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step}
 pub use multiplication::Multiplication;
 pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};
 pub(crate) use seams::{image, whole};
+#[cfg(feature = "mpi")]
+pub(crate) use {draft::embedding, seams::within};
 
 use crate::{array::Layout, graph::Graph};
 use draft::Job;

@@ -136,7 +136,7 @@ pub(crate) fn image(region: &[Range], map: &Affine, output: usize) -> Range {
 }
 
 /// `map`, with its outputs counted within `region`, which must hold its image.
-pub(super) fn within(map: &Affine, region: &[Range]) -> Affine {
+pub(crate) fn within(map: &Affine, region: &[Range]) -> Affine {
     let mut map = map.clone();
     for (output, range) in region.iter().enumerate() {
         *map.offset_mut(output) -= range.first();

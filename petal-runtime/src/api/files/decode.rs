@@ -3,6 +3,7 @@
 //! Nothing in a header is trusted: every size is checked before memory is taken for it.
 
 use std::io::Read;
+use std::ops::Range;
 use std::slice;
 
 use ndarray_npy::npy::header::Header;
@@ -23,43 +24,78 @@ pub(super) fn decode(
     source_bytes: u64,
     wanted: DType,
 ) -> Result<Strided, Problem> {
-    let header_bytes = read_header_bytes(source)?;
-    let header = parse_header(&header_bytes)?;
-    let order = check_type(&header, wanted)?;
+    let contents = Contents::read(source, source_bytes, wanted)?;
+    let fresh = Fresh::new(wanted, contents.dims())?;
+    // SAFETY: `fresh` owns the room for these elements (invariant 2), and all of them are written.
+    let array = unsafe {
+        contents.read_run(source, 0..fresh.layout().len(), fresh.as_mut_ptr())?;
+        fresh.finish()
+    };
+    Ok(if contents.is_transposed() { array.transpose() } else { array })
+}
 
-    let truncated =
-        |available| Problem::TruncatedData { dims: header.shape.clone(), dtype: wanted, available };
-    let available = source_bytes.saturating_sub(header_bytes.len() as u64);
-    let needed = header.shape.iter().fold(wanted.size(), |bytes, &dim| bytes.saturating_mul(dim));
-    if needed as u64 > available {
-        return Err(truncated(available));
+/// What a header promises.
+pub(super) struct Contents {
+    header: Header,
+    dtype: DType,
+    order: ByteOrder,
+}
+
+impl Contents {
+    /// Reads the header, and checks it against the type and the most bytes that `source` holds.
+    pub fn read(source: &mut dyn Read, source_bytes: u64, dtype: DType) -> Result<Self, Problem> {
+        let header_bytes = read_header_bytes(source)?;
+        let header = parse_header(&header_bytes)?;
+        let available = source_bytes.saturating_sub(header_bytes.len() as u64);
+        let needed =
+            header.shape.iter().fold(dtype.size(), |bytes, &dim| bytes.saturating_mul(dim));
+        let contents = Self { order: check_type(&header, dtype)?, header, dtype };
+        if needed as u64 > available { Err(contents.truncated(available)) } else { Ok(contents) }
     }
 
-    // Fortran order is the row-major order of the transpose.
-    let mut dims = header.shape.clone();
-    if header.layout.is_fortran() {
-        dims.reverse();
+    fn truncated(&self, available: u64) -> Problem {
+        Problem::TruncatedData { dims: self.header.shape.clone(), dtype: self.dtype, available }
     }
-    let fresh = Fresh::new(wanted, dims)?;
-    for start in (0..needed).step_by(PIECE_BYTES) {
-        let len = PIECE_BYTES.min(needed - start);
-        // SAFETY: `fresh` owns `needed` bytes (invariant 2), and this piece of them is zeroed
-        // before it becomes a slice.
-        let piece = unsafe {
-            let first = fresh.as_mut_ptr().add(start);
-            first.write_bytes(0, len);
-            slice::from_raw_parts_mut(first, len)
-        };
-        let filled = fill(source, piece)?;
-        if filled < len {
-            return Err(truncated((start + filled) as u64));
+
+    /// Fortran order is the row-major order of the transpose.
+    pub fn is_transposed(&self) -> bool {
+        self.header.layout.is_fortran()
+    }
+
+    /// The dims of the row-major array that the file holds.
+    pub fn dims(&self) -> Vec<usize> {
+        let dims = self.header.shape.iter().copied();
+        if self.is_transposed() { dims.rev().collect() } else { dims.collect() }
+    }
+
+    /// Reads the elements with these numbers, which `source` yields next, as valid values.
+    ///
+    /// # Safety
+    ///
+    /// There is room for them at `first`.
+    pub unsafe fn read_run(
+        &self,
+        source: &mut dyn Read,
+        run: Range<usize>,
+        first: *mut u8,
+    ) -> Result<(), Problem> {
+        let (skipped, needed) = (run.start * self.dtype.size(), run.len() * self.dtype.size());
+        for start in (0..needed).step_by(PIECE_BYTES) {
+            let len = PIECE_BYTES.min(needed - start);
+            // SAFETY: this piece of the room is zeroed before it becomes a slice.
+            let piece = unsafe {
+                first.add(start).write_bytes(0, len);
+                slice::from_raw_parts_mut(first.add(start), len)
+            };
+            let filled = fill(source, piece)?;
+            if filled < len {
+                return Err(self.truncated((skipped + start + filled) as u64));
+            }
+            // `check_type` admits only numbers, for which any bits are valid, and `bool`.
+            make_native(piece, self.dtype, self.order);
         }
-        make_native(piece, wanted, order);
+        Ok(())
     }
-    // SAFETY: every byte is written. `check_type` admits only numbers, for which any bits are
-    // valid, and `bool`, whose bytes `make_native` made 0 or 1.
-    let array = unsafe { fresh.finish() };
-    Ok(if header.layout.is_fortran() { array.transpose() } else { array })
 }
 
 /// Reads until `buffer` is full or `source` ends, and returns how many bytes came.

@@ -91,7 +91,7 @@ impl<T: Element> Encode for ArrayViewD<'_, T> {
     }
 }
 
-fn write_header(
+pub(super) fn write_header(
     target: &mut dyn Write,
     descriptor: &str,
     layout: Layout,

@@ -10,6 +10,8 @@ pub mod npy;
 pub mod npz;
 mod problem;
 mod replace;
+#[cfg(feature = "mpi")]
+mod slabs;
 
 pub(super) use encode::Writable;
 

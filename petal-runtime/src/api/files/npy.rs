@@ -9,6 +9,7 @@ use super::decode::decode;
 pub use super::encode::Writable;
 use super::problem::Problem;
 use super::replace::replace;
+use crate::api::{LazyArray, lazy};
 use crate::array::{Array, DType, Element, Strided};
 use crate::error::Result;
 
@@ -35,7 +36,43 @@ pub fn read<T: Element>(path: impl AsRef<Path>) -> Result<Array<T>> {
 /// then left as it was.
 pub fn write(path: impl AsRef<Path>, array: &(impl Writable + ?Sized)) -> Result<()> {
     let path = path.as_ref();
-    replace(path, |file| array.elements().encode(file)).map_err(|problem| problem.in_file(path))
+    replace(path, |file, _| array.elements().encode(file)).map_err(|problem| problem.in_file(path))
+}
+
+/// Reads a file as [`read`] does, but into a lazy array whose elements stay where the back end
+/// computes. Under MPI every rank calls it, and each reads only its own part.
+#[track_caller]
+pub fn load<T: Element>(path: impl AsRef<Path>) -> Result<LazyArray<T>> {
+    #[cfg(feature = "mpi")]
+    if let Some(ranks) = crate::backend::Backend::current()?.ranks() {
+        let at = std::panic::Location::caller();
+        return Ok(LazyArray::new(Ok(super::slabs::load(
+            ranks,
+            path.as_ref(),
+            DType::of::<T>(),
+            at,
+        )?)));
+    }
+    Ok(lazy(read(path)?))
+}
+
+/// Computes a lazy array and [writes](write()) it. Under MPI every rank calls it, and each writes
+/// only its own part of the one file.
+#[track_caller]
+pub fn save<T: Element>(path: impl AsRef<Path>, array: &LazyArray<T>) -> Result<()> {
+    #[cfg(feature = "mpi")]
+    if let Some(ranks) = crate::backend::Backend::current()?.ranks() {
+        let elements = array.persist()?.value()?.stored().expect("the array was just computed");
+        let whole = |elements| write(&path, &Array::<T>::from_strided(elements));
+        return super::slabs::save(
+            ranks,
+            path.as_ref(),
+            elements,
+            &whole,
+            std::panic::Location::caller(),
+        );
+    }
+    write(path, &array.compute()?)
 }
 
 fn read_untyped(path: &Path, wanted: DType) -> Result<Strided, Problem> {

@@ -74,7 +74,7 @@ fn write_with(
         zip.finish()?;
         Ok(())
     };
-    replace(path, write_archive).map_err(|problem| problem.in_file(path))
+    replace(path, |file, _| write_archive(file)).map_err(|problem| problem.in_file(path))
 }
 
 struct Archive {

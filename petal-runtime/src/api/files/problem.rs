@@ -15,6 +15,9 @@ pub(super) enum Problem {
     Io(#[from] io::Error),
     #[error(transparent)]
     Memory(#[from] AllocError),
+    #[cfg(feature = "mpi")]
+    #[error(transparent)]
+    OtherRank(#[from] Error),
     #[error("it is not a .npy file: it does not start with `\\x93NUMPY`")]
     NotNpy,
     #[error("it is a zip archive, not a .npy file; read it with `npz::read`")]
@@ -63,12 +66,12 @@ impl Problem {
     }
 
     pub(super) fn in_file(self, path: &Path) -> Error {
-        let path = path.to_owned();
-        match self {
+        let cause: Arc<dyn std::error::Error + Send + Sync> = match self {
             // Unwrapped, so that callers can downcast it and look at its kind.
-            Self::Io(cause) => Error::File { path, cause: Arc::new(cause) },
-            cause => Error::File { path, cause: Arc::new(cause) },
-        }
+            Self::Io(cause) => Arc::new(cause),
+            cause => Arc::new(cause),
+        };
+        Error::File { path: path.to_owned(), cause }.noted()
     }
 }
 

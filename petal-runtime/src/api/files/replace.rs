@@ -7,18 +7,19 @@ use std::path::Path;
 use super::problem::Problem;
 
 /// Has `write` fill a temporary file beside `path`, and renames that to `path` if it succeeds.
+/// `write` is also told where the file is meanwhile.
 ///
 /// In all else it behaves as writing in place would: it follows links, respects and keeps an
 /// existing file's permissions, and writes straight to a pipe or a device.
 pub(super) fn replace(
     path: &Path,
-    write: impl FnOnce(&mut File) -> Result<(), Problem>,
+    write: impl FnOnce(&mut File, &Path) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     match File::options().write(true).open(path) {
         Ok(mut old) => {
             let metadata = old.metadata()?;
             if !metadata.is_file() {
-                return write(&mut old);
+                return write(&mut old, path);
             }
             drop(old);
             write_and_rename(&fs::canonicalize(path)?, Some(metadata.permissions()), write)
@@ -31,7 +32,7 @@ pub(super) fn replace(
 fn write_and_rename(
     path: &Path,
     old_permissions: Option<Permissions>,
-    write: impl FnOnce(&mut File) -> Result<(), Problem>,
+    write: impl FnOnce(&mut File, &Path) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     // A temporary file's own defaults would let only its owner read the result.
     let mut temporary = tempfile::Builder::new()
@@ -40,7 +41,8 @@ fn write_and_rename(
     if let Some(permissions) = old_permissions {
         temporary.as_file().set_permissions(permissions)?;
     }
-    write(temporary.as_file_mut())?;
+    let name = temporary.path().to_owned();
+    write(temporary.as_file_mut(), &name)?;
     temporary.persist(path).map_err(|failure| failure.error)?;
     Ok(())
 }

@@ -1,0 +1,137 @@
+//! Cuts a graph into phases: an [`Outline`] in, one rank's steps out.
+//!
+//! The walk goes from the last node to the first, with a [`Sweep`] for every rank. Ranks recompute
+//! each other's edges, which grow with each stencil, until that costs more than an exchange. So one
+//! deep exchange serves many time steps, and nothing here knows of time steps. A read that is not
+//! local is too costly at once.
+
+use std::collections::BTreeSet;
+
+use super::{
+    ArrayId, Grain, Outline, Phase, Seat, Spread, Step,
+    outline::Role,
+    region::{hull, size},
+    sweep::Sweep,
+};
+use crate::{graph::Kind, index::Shape, lower::volume};
+
+/// The most ghosts that one array may have, as a share of a rank's own part.
+const MAX_GHOSTS: f64 = 0.4;
+
+/// The steps in order, each with the arrays that it is the last to read.
+pub(super) fn steps(outline: &Outline, seat: Seat, grain: Grain) -> Vec<(Step, Vec<ArrayId>)> {
+    let stored = outline.roots.iter().copied().collect();
+    let mut cutter = Cutter { outline, seat, grain, stored, steps: Vec::new() };
+    let mut open = Open::new(outline, seat);
+    for node in (0..outline.nodes.len() as u32).rev() {
+        let it = outline.node(node);
+        if it.role == Role::Leaf {
+            break;
+        }
+        let mut regions = open.regions(node);
+        let is_read = regions.iter().any(|regions| !regions.is_empty());
+        if it.role == Role::Loop || is_read && open.ends_before(&cutter, node, &regions) {
+            cutter.close(std::mem::replace(&mut open, Open::new(outline, seat)), node + 1);
+            regions = open.regions(node);
+        }
+        let results: Vec<_> =
+            outline.outputs(node).filter(|it| cutter.stored.contains(it)).collect();
+        if it.role == Role::Loop {
+            if !results.is_empty() {
+                let unread = outline.outputs(node).filter(|it| !results.contains(it));
+                cutter.add(Step::Loop(node), it.inputs.iter().copied().chain(unread));
+            }
+            continue;
+        }
+        for &array in &results {
+            for (sweep, seat) in open.sweeps.iter_mut().zip(seat.all()) {
+                sweep.want(array, outline.duty(array, seat).0);
+            }
+        }
+        if !results.is_empty() {
+            open.results.extend(results);
+            regions = open.regions(node);
+        }
+        open.sweeps.iter_mut().zip(&regions).for_each(|(sweep, regions)| sweep.pass(node, regions));
+    }
+    cutter.close(open, 0);
+    cutter.steps.reverse();
+    cutter.steps
+}
+
+struct Cutter<'a> {
+    outline: &'a Outline,
+    seat: Seat,
+    grain: Grain,
+    /// The roots, and what the steps so far read.
+    stored: BTreeSet<ArrayId>,
+    /// From the last to the first.
+    steps: Vec<(Step, Vec<ArrayId>)>,
+}
+
+impl Cutter<'_> {
+    fn add(&mut self, step: Step, reads: impl Iterator<Item = ArrayId>) {
+        let last_reads = reads.filter(|&array| self.stored.insert(array)).collect();
+        self.steps.push((step, last_reads));
+    }
+
+    /// Ends a phase whose first node is `first`.
+    fn close(&mut self, open: Open, first: u32) {
+        if open.results.is_empty() {
+            return;
+        }
+        let is_stored = |array: ArrayId| match self.outline.node(array.node).role {
+            Role::Leaf => true,
+            Role::Redone(_) => false,
+            _ => array.node < first,
+        };
+        let needs: Vec<_> = open.sweeps.into_iter().map(|it| it.finish(is_stored).needs).collect();
+        let phase = Phase::new(self.outline, self.seat, open.results, &needs, &is_stored);
+        self.add(Step::Phase(Box::new(phase)), needs.iter().flatten().map(|need| need.array));
+    }
+}
+
+/// The phase that is growing.
+struct Open<'a> {
+    sweeps: Vec<Sweep<'a>>,
+    results: Vec<ArrayId>,
+    /// The work on ghosts so far, in passes over a rank's own elements.
+    spent: f64,
+    /// The most ghosts of any array so far.
+    widest: f64,
+}
+
+impl<'a> Open<'a> {
+    fn new(outline: &'a Outline, seat: Seat) -> Self {
+        let sweeps = seat.all().map(|_| Sweep::new(outline)).collect();
+        Self { sweeps, results: Vec::new(), spent: 0.0, widest: 0.0 }
+    }
+
+    fn regions(&self, node: u32) -> Vec<Vec<Shape>> {
+        self.sweeps.iter().map(|sweep| sweep.regions(node)).collect()
+    }
+
+    /// Whether the ranks had better exchange a node than each compute these regions of it.
+    fn ends_before(&mut self, cutter: &Cutter, node: u32, regions: &[Vec<Shape>]) -> bool {
+        let (Cutter { outline, grain, .. }, it) = (cutter, cutter.outline.node(node));
+        if it.role != Role::Regional || it.spreads.contains(&Spread::Whole) {
+            return matches!(it.role, Role::Partial(_));
+        }
+        let (all, ranks) = (|| regions.iter().flatten(), regions.len() as f64);
+        let once = all().cloned().reduce(|a, b| hull(&a, &b)).map_or(0.0, |it| size(&it));
+        let ghosts = (all().map(size).sum::<f64>() - once).max(0.0) / ranks;
+        let elements = volume(&it.form.outputs()[0].dims());
+        let work = match it.form.kind() {
+            Kind::Reduce(_) => volume(&outline.array(it.inputs[0]).dims()),
+            _ => elements,
+        };
+        let passes = ghosts * work / elements / (work / ranks + grain.small as f64);
+        // Where ghosts have just grown, a stencil reads the node, and little else is pending.
+        let patience = if ghosts > self.widest { 1.0 } else { 2.0 };
+        self.widest = self.widest.max(ghosts);
+        if !matches!(it.form.kind(), Kind::Fuse(_)) {
+            self.spent += passes;
+        }
+        passes > MAX_GHOSTS || passes > 0.0 && self.spent > patience * f64::from(grain.ghost_passes)
+    }
+}

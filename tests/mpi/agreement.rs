@@ -1,0 +1,80 @@
+//! The conformance cases and random programs give the bits of one process, on 1 to 4 ranks.
+
+use std::env;
+
+use petal::{cluster::Grain, prelude::*};
+use proptest::{
+    prelude::*,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+
+use crate::{
+    judge,
+    launch::on_ranks,
+    numbers::Sample,
+    programs::{Move, Recipe, large, small},
+};
+
+/// A back end that splits whatever has `small` elements, and sends long messages in parts.
+pub fn finely(small: usize, ghost_passes: u32) -> Backend {
+    Backend::mpi_with(Grain { small, ghost_passes, message_bytes: 1000 }).unwrap().debug(true)
+}
+
+on_ranks!(
+    1..=4,
+    fn conformance_cases_pass() {
+        let failures = judge::failures(judge::CASES, &[finely(2, 1)]);
+        assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+    }
+);
+
+/// The dims and bits of each result, unless a fault reaches one.
+fn outcome(recipe: &Recipe, backend: &Backend) -> Option<Vec<(Vec<usize>, Vec<u64>)>> {
+    let run = || compute(recipe.build((lazy(recipe.first::<f64>(false)) * 1.0).persist()?, false));
+    let bits =
+        |it: &Array<f64>| (it.shape().to_vec(), it.iter().map(|it| it.canonical()).collect());
+    match with_backend(backend, run) {
+        Ok(results) => Some(results.iter().map(bits).collect()),
+        Err(Error::DivisionByZero { .. } | Error::OutOfRange { .. }) => None,
+        Err(error) => panic!("{error}: {recipe:?}"),
+    }
+}
+
+/// Every rank draws the same programs, and runs each on the next of `backends`.
+fn agree(recipes: impl Strategy<Value = Recipe>, cases: u64, backends: &[Backend]) {
+    let setting = |name| env::var(name).ok().map(|value| value.parse().unwrap());
+    let seed = setting("PROPTEST_RNG_SEED").unwrap_or(0) * 8 + cluster::ranks().unwrap() as u64;
+    let mut runner =
+        TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
+    let cases = setting("PROPTEST_CASES").unwrap_or(60) * cases / 60;
+    for (case, backend) in (0..cases).zip(backends.iter().cycle()) {
+        let recipe = recipes.new_tree(&mut runner).unwrap().current();
+        let is_same = outcome(&recipe, backend) == outcome(&recipe, &Backend::native());
+        assert!(is_same, "case {case} differs: {recipe:?}");
+    }
+}
+
+/// The same recipe with stencils alone, some of them repeated.
+fn of_stencils(mut recipe: Recipe) -> Recipe {
+    use Move::*;
+    let stencils =
+        [FixedStencil, PeriodicStencil, CopiedEdges, ShrinkingStencil, RedBlack, Restrict, Prolong];
+    recipe.steps.truncate(4);
+    for step in &mut recipe.steps {
+        step.kind = stencils[step.seed as usize % stencils.len()];
+    }
+    recipe
+}
+
+on_ranks!(
+    1..=4,
+    fn random_programs_agree() {
+        let fine = [finely(2, 0), finely(2, 100), finely(40, 1)];
+        agree(small(), 60, &fine);
+        agree(small().prop_map(of_stencils), 20, &fine);
+        agree(large().prop_map(of_stencils), 2, &[Backend::current().unwrap()]);
+        let has_sent = cluster::traffic().unwrap().messages > 0;
+        assert_eq!(has_sent, cluster::ranks().unwrap() > 1);
+    }
+);
