@@ -1,6 +1,7 @@
 //! The native back end: lowers, schedules and compiles a graph, and runs it on the rayon pool.
 
 mod bind;
+mod board;
 mod explain;
 mod memory;
 mod plan;

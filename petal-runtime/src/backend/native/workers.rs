@@ -1,44 +1,61 @@
 //! Runs a task graph on the calling thread and the current rayon pool.
 //!
-//! There are up to `p` *seats*, and the caller starts in the first. A worker takes ready tasks until
-//! it has found none for a moment, and then gives up its seat and returns: it never blocks, so the
-//! pool stays free for the user's own jobs, and for computes nested in closures. Whoever sees more
-//! ready tasks than workers looking for one spawns a worker into a free seat.
+//! There are up to `p` *seats*, and the caller keeps the first. A helper takes ready tasks until it
+//! has found none for a moment, and then gives up its seat: it never blocks, so the pool stays free
+//! for the user's own jobs, and for computes nested in closures. Whoever sees more ready tasks than
+//! workers looking for one offers free seats.
 //!
-//! No task is ever stranded. A task becomes ready under the lock, by a worker that looks for work
-//! before it leaves, and a worker leaves only after finding nothing under that same lock. The lock
-//! also orders a task's writes before those of the tasks that wait for it.
+//! No task is ever stranded. A task becomes ready under the lock, by a worker that then looks for
+//! work, and the caller stays until all are done. The lock also orders a task's writes before those
+//! of the tasks that wait for it.
 
 use std::{
-    hint,
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    panic::{self, AssertUnwindSafe},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use parking_lot::Mutex;
-use rayon::Scope;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use smallvec::SmallVec;
 
+use super::board::{self, Board, spin_until};
 use crate::schedule::{ReadyQueue, Task};
 
-/// How long an idle worker keeps looking: about what it costs to put a thread to sleep and wake it.
-const PATIENCE: Duration = Duration::from_micros(100);
+/// How often an idle caller that belongs to the pool looks for the pool's other jobs.
+const NAP: Duration = Duration::from_micros(250);
 
 struct State<'a, E> {
     queue: ReadyQueue<'a>,
-    free_seats: Vec<usize>,
-    /// Workers that have a seat and no task.
+    free_seats: SmallVec<[usize; 8]>,
+    /// Workers that have a seat and no task, and seats that are on offer.
     looking: usize,
     unfinished: usize,
-    error: Option<E>,
+    /// The first error or panic.
+    failure: Option<thread::Result<E>>,
+}
+
+impl<E> State<'_, E> {
+    fn is_over(&self) -> bool {
+        self.unfinished == 0 || self.failure.is_some()
+    }
+
+    /// Whether an idle worker should look again.
+    fn has_news(&self) -> bool {
+        self.is_over() || self.queue.available() > 0
+    }
 }
 
 struct Crew<'a, E, W> {
+    tasks: &'a [Task],
     state: Mutex<State<'a, E>>,
-    /// Hints that let an idle worker wait without the lock. Nothing is published through them.
-    has_work: AtomicBool,
-    is_over: AtomicBool,
-    helpers: AtomicUsize,
+    /// A hint that lets an idle worker wait without the lock. Nothing is published through it.
+    has_news: AtomicBool,
+    /// Wakes the caller.
+    news: Condvar,
     new_worker: W,
 }
 
@@ -55,99 +72,78 @@ where
         free_seats: (1..seats).rev().collect(),
         looking: 1,
         unfinished: tasks.len(),
-        error: None,
+        failure: None,
     };
-    let (has_work, is_over, helpers) = Default::default();
-    let crew = Crew { state: Mutex::new(state), has_work, is_over, helpers, new_worker };
-    rayon::in_place_scope(|scope| {
-        crew.work(tasks, scope, 0);
-        // The scope would put a thread outside the pool to sleep for a helper that is just leaving.
-        if rayon::current_thread_index().is_none()
-            && crew.is_over.load(Relaxed)
-            && spin_until(|| crew.helpers.load(Relaxed) == 0)
-        {
-            (0..4).for_each(|_| hint::spin_loop());
-        }
-    });
-    crew.state.into_inner().error.map_or(Ok(()), Err)
-}
-
-/// Whether the condition came true within [`PATIENCE`].
-fn spin_until(condition: impl Fn() -> bool) -> bool {
-    let mut start = None;
-    loop {
-        for _ in 0..64 {
-            if condition() {
-                return true;
-            }
-            hint::spin_loop();
-        }
-        if start.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-            return false;
-        }
-        thread::yield_now();
+    let (has_news, news) = Default::default();
+    let crew = Crew { tasks, state: Mutex::new(state), has_news, news, new_worker };
+    board::with_helpers(&|board, seat| crew.work(board, seat), |board| crew.work(board, 0));
+    match crew.state.into_inner().failure {
+        None => Ok(()),
+        Some(Ok(error)) => Err(error),
+        Some(Err(payload)) => panic::resume_unwind(payload),
     }
 }
 
-/// Ends the run when it is dropped, which happens only if a task unwinds.
-struct EndOnPanic<'a>(&'a AtomicBool);
-
-impl Drop for EndOnPanic<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-impl<'a, E, W, R> Crew<'a, E, W>
+impl<E, W, R> Crew<'_, E, W>
 where
-    E: Send,
-    W: Fn() -> R + Sync,
+    W: Fn() -> R,
     R: FnMut(&Task) -> Result<(), E>,
 {
-    fn work<'s>(&'s self, tasks: &'s [Task], scope: &Scope<'s>, seat: usize) {
+    fn work(&self, board: &Arc<Board>, seat: usize) {
         let mut run = (self.new_worker)();
-        let (mut finished, mut is_patient) = (None, true);
+        let mut is_patient = true;
+        let mut state = self.state.lock();
         loop {
-            let mut state = self.state.lock();
-            match finished.take() {
-                Some((task, Ok(()))) => {
-                    state.queue.finish(task);
-                    (state.unfinished, state.looking) = (state.unfinished - 1, state.looking + 1);
-                }
-                Some((_, Err(error))) => _ = state.error.get_or_insert(error),
-                None => {}
+            let task = if state.is_over() { None } else { state.queue.take(seat) };
+            self.has_news.store(state.has_news(), Relaxed);
+            if state.has_news() {
+                self.news.notify_one();
             }
-            if state.unfinished == 0 || state.error.is_some() || self.is_over.load(Relaxed) {
-                return self.is_over.store(true, Relaxed);
-            }
-            let task = state.queue.take(seat);
-            self.has_work.store(state.queue.available() > 0, Relaxed);
             let Some(task) = task else {
-                if !is_patient {
+                if state.is_over() {
+                    return;
+                } else if is_patient {
+                    let wait = || spin_until(|| self.has_news.load(Relaxed), thread::yield_now);
+                    is_patient = MutexGuard::unlocked(&mut state, wait);
+                } else if seat == 0 {
+                    self.rest(&mut state);
+                } else {
                     state.looking -= 1;
                     return state.free_seats.push(seat);
                 }
-                drop(state);
-                is_patient =
-                    spin_until(|| self.has_work.load(Relaxed) || self.is_over.load(Relaxed));
                 continue;
             };
             state.looking -= 1;
             let wanted = state.queue.available().saturating_sub(state.looking);
             let staying_free = state.free_seats.len().saturating_sub(wanted);
-            let seats = state.free_seats.split_off(staying_free);
+            let seats: SmallVec<[usize; 8]> = state.free_seats.drain(staying_free..).collect();
             state.looking += seats.len();
-            drop(state);
-            for seat in seats.into_iter().rev() {
-                self.helpers.fetch_add(1, Relaxed);
-                scope.spawn(move |scope| {
-                    self.work(tasks, scope, seat);
-                    self.helpers.fetch_sub(1, Relaxed);
-                });
+            let outcome = MutexGuard::unlocked(&mut state, || {
+                if !seats.is_empty() {
+                    board.offer(&seats);
+                }
+                panic::catch_unwind(AssertUnwindSafe(|| run(&self.tasks[task])))
+            });
+            match outcome {
+                Ok(Ok(())) => {
+                    state.queue.finish(task);
+                    (state.unfinished, state.looking) = (state.unfinished - 1, state.looking + 1);
+                }
+                Ok(Err(error)) => _ = state.failure.get_or_insert(Ok(error)),
+                Err(payload) => _ = state.failure.get_or_insert(Err(payload)),
             }
-            let guard = EndOnPanic(&self.is_over);
-            (finished, is_patient) = (Some((task, run(&tasks[task]))), true);
-            std::mem::forget(guard);
+            is_patient = true;
+        }
+    }
+
+    /// Lets the caller sleep until there is news. If it belongs to the pool it takes the pool's jobs
+    /// meanwhile, since a task such as a sort may be waiting for them.
+    fn rest(&self, state: &mut MutexGuard<State<E>>) {
+        match MutexGuard::unlocked(state, rayon::yield_now) {
+            _ if state.has_news() => {}
+            Some(rayon::Yield::Executed) => {}
+            Some(rayon::Yield::Idle) => _ = self.news.wait_for(state, NAP),
+            None => self.news.wait(state),
         }
     }
 }
