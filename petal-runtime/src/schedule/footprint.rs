@@ -190,7 +190,11 @@ impl Link<'_> {
     /// How many lengths of the source to take off the load's position to bring it nearest to the
     /// reader: 1 where the first row of a periodic grid reads the last.
     pub fn periods(&self, axis: usize, per_tick: i64, len: usize) -> i64 {
-        let (deviation, period) = (self.deviation(axis, per_tick), self.period(len));
+        self.periods_in(&self.deviation(axis, per_tick), len)
+    }
+
+    fn periods_in(&self, deviation: &RangeInclusive<i128>, len: usize) -> i64 {
+        let period = self.period(len);
         let middle_twice = deviation.start() + deviation.end();
         if middle_twice.abs() <= period {
             return 0;
@@ -204,8 +208,9 @@ impl Link<'_> {
 
     /// What this load needs of a source with `len` positions on `axis`, unless that is not local.
     pub fn pull(&self, axis: usize, per_tick: i64, len: usize) -> Option<Footprint> {
-        let periods = self.periods(axis, per_tick, len);
-        let (least, greatest) = self.deviation(axis, per_tick).into_inner();
+        let deviation = self.deviation(axis, per_tick);
+        let periods = self.periods_in(&deviation, len);
+        let (least, greatest) = deviation.into_inner();
         let unwrapped = i128::from(periods) * self.period(len);
         // A period of the reader need not be exactly one of the source, as on a staggered grid.
         let drift = self.period(len) - i128::from(per_tick) * self.reader_len as i128;

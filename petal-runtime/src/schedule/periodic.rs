@@ -80,8 +80,8 @@ fn join_adjoining(kernels: &mut Vec<Kernel>, axis: usize) {
             at += 1;
             continue;
         };
-        let neighbour =
-            |(other, it)| Some((other, continuation(&kernels[at], it, axis, iteration)?));
+        let (kernel, mine) = (&kernels[at], Stride::of(&kernels[at], axis));
+        let neighbour = |(other, it)| Some((other, continuation(kernel, mine, it, axis)?));
         let Some((other, first)) = kernels.iter().enumerate().find_map(neighbour) else {
             at += 1;
             continue;
@@ -100,11 +100,11 @@ fn join_adjoining(kernels: &mut Vec<Kernel>, axis: usize) {
 
 /// If `other` does what `kernel` would do in the iterations right before or after its own, the
 /// first of those.
-fn continuation(kernel: &Kernel, other: &Kernel, axis: usize, iteration: usize) -> Option<i64> {
-    let (mine, theirs) = (Stride::of(kernel, axis), Stride::of(other, axis));
+fn continuation(kernel: &Kernel, mine: Stride, other: &Kernel, axis: usize) -> Option<i64> {
+    let (iteration, theirs) = (mine.iteration?, other.stores[0].map.offset(axis));
     let len = *other.extents.get(iteration)? as i64;
     let places = [-len, kernel.extents[iteration] as i64];
-    let first = places.into_iter().find(|first| mine.first + first * mine.step == theirs.first)?;
+    let first = places.into_iter().find(|first| mine.first + first * mine.step == theirs)?;
     let continues = |a: &Affine, b: &Affine| {
         a.outputs() == b.outputs()
             && a.rows().zip(b.rows()).all(|((a, a_row), (b, b_row))| {

@@ -45,10 +45,10 @@ pub(super) fn connect(
     for batch in batches {
         let (groups, range) = (&groups[batch.groups.clone()], batch.groups.clone());
         let shards = groups[0].shards();
-        let touches = |shard| {
-            if batches.len() > 1 { touches(program, places, groups, shard) } else { Vec::new() }
+        let touches = match batches.len() {
+            1 => vec![Vec::new(); shards],
+            _ => touches(program, places, groups),
         };
-        let touches: Vec<Vec<Touch>> = (0..shards).map(touches).collect();
         let mut waits: Vec<Vec<u32>> = touches.iter().map(|it| conflicts(&histories, it)).collect();
         if waits.iter().map(Vec::len).sum::<usize>() > MAX_EDGES_PER_SHARD * shards && shards > 1 {
             let mut all = waits.concat();
@@ -123,8 +123,9 @@ fn merged(mut touches: Vec<Touch>) -> Vec<Touch> {
     touches
 }
 
-fn touches(program: &Program, places: &[Place], groups: &[Group], shard: usize) -> Vec<Touch> {
-    let mut touches = Vec::new();
+/// What each shard of a batch touches.
+fn touches(program: &Program, places: &[Place], groups: &[Group]) -> Vec<Vec<Touch>> {
+    let mut touches = vec![Vec::new(); groups[0].shards()];
     let slot = |buffer: BufferId| match places[buffer.index()] {
         Place::Whole(slot) if !matches!(program[program.storage(buffer)].home, Home::Leaf(_)) => {
             Some(slot)
@@ -135,21 +136,20 @@ fn touches(program: &Program, places: &[Place], groups: &[Group], shard: usize) 
         if group.shards() == 1 {
             let whole =
                 |is_write| move |&it| Some(Touch { slot: slot(it)?, bytes: EVERYTHING, is_write });
-            touches.extend(group.inputs.iter().filter_map(whole(false)));
-            touches.extend(group.outputs.iter().filter_map(whole(true)));
+            touches[0].extend(group.inputs.iter().filter_map(whole(false)));
+            touches[0].extend(group.outputs.iter().filter_map(whole(true)));
             continue;
         }
-        let ticks = group.ticks(shard);
+        let shards: Vec<_> = (0..group.shards()).map(|shard| group.ticks(shard)).collect();
         for sweep in &group.sweeps {
             let loads = sweep.kernel.loads.iter().map(|load| (load, false));
             let accesses = loads.chain(sweep.kernel.stores.iter().map(|store| (store, true)));
             let whole: SmallVec<[_; 8]> = accesses
                 .filter_map(|(it, is_write)| Some((it, is_write, slot(it.buffer)?)))
                 .collect();
-            if !whole.is_empty()
-                && let Some(iterations) = sweep.iterations(&ticks)
-            {
-                touches.extend(whole.into_iter().map(|(access, is_write, slot)| Touch {
+            for (touches, ticks) in touches.iter_mut().zip(&shards).filter(|_| !whole.is_empty()) {
+                let Some(iterations) = sweep.iterations(ticks) else { continue };
+                touches.extend(whole.iter().map(|&(access, is_write, slot)| Touch {
                     slot,
                     bytes: rows(program, access, &iterations),
                     is_write,
@@ -157,13 +157,14 @@ fn touches(program: &Program, places: &[Place], groups: &[Group], shard: usize) 
             }
         }
     }
-    merged(touches)
+    touches.into_iter().map(merged).collect()
 }
 
 /// The bytes of the whole rows, along the slowest axis, that these iterations touch.
 fn rows(program: &Program, access: &Access, iterations: &[Range<i64>]) -> Range<i64> {
     let buffer = &program[access.buffer];
-    let slowest = buffer.axis_order().into_iter().find(|&axis| buffer.dims()[axis] > 1);
+    let long = (0..buffer.dims().len()).rev().filter(|&axis| buffer.dims()[axis] > 1);
+    let slowest = long.max_by_key(|&axis| buffer.layout.strides[axis].unsigned_abs());
     let pitch = |axis: usize| buffer.layout.strides[axis] as i64 * buffer.dtype.size() as i64;
     let Some(axis) = slowest.filter(|&axis| access.gathered >> axis & 1 == 0 && pitch(axis) != 0)
     else {

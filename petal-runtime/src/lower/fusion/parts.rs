@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// In a smaller array, the further kernels cost more than the strided reads.
-const MIN_SIZE: f64 = 1024.0;
+const MIN_SIZE: f64 = 2048.0;
 
 /// An edge or a slice is at least this many times smaller than its array.
 const THIN: f64 = 32.0;

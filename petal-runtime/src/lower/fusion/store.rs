@@ -74,6 +74,9 @@ impl Fusion<'_> {
                     None => hull = Some(read.collect()),
                     Some(hull) => hull.iter_mut().zip(read).for_each(|(a, b)| *a = a.fuse(&b)),
                 }
+                if hull.iter().flatten().map(Range::len).eq(dims.iter().copied()) {
+                    break;
+                }
             }
         }
         hull.unwrap_or_default()
