@@ -25,6 +25,7 @@ pub enum Move {
     ShrinkingStencil,
     Leapfrog,
     Pivot,
+    Record,
     RedBlack,
     Restrict,
     Prolong,
@@ -109,6 +110,8 @@ const SOLVER_MOVES: &[Move] = {
         Leapfrog,
         Leapfrog,
         Pivot,
+        Record,
+        Record,
         RedBlack,
         Restrict,
         Prolong,
@@ -414,6 +417,17 @@ impl<T: Sample> Builder<'_, T> {
                     }
                 }
                 next
+            }
+            Move::Record => {
+                let axis = axis.filter(|_| x.size() > 0)?;
+                let (mut next, mut rows) = (x.clone(), Vec::new());
+                for _ in 0..2 + self.dice.below(4) {
+                    let kinds = [Move::FixedStencil, Move::PeriodicStencil, Move::RedBlack];
+                    let kind = kinds[self.dice.below(3)];
+                    next = self.apply(kind, &next)?;
+                    rows.push(next.slice(axis, self.dice.below(dims[axis]) as i64));
+                }
+                next + stack_new_axis(axis, rows).max_axis(axis).insert_axis(axis)
             }
             Move::RedBlack => {
                 Self::interior(x, 1).filter(|_| (1..=3).contains(&rank))?;

@@ -103,6 +103,17 @@ fn eliminations_fuse_over_several_pivots() {
 }
 
 #[test]
+fn recording_a_row_of_each_step_keeps_no_step() {
+    for n in [100, N] {
+        let steps = std::iter::successors(Some(grid(n)), |u| Some(jacobi(u))).take(300);
+        let (last, rows): (Vec<Grid>, Vec<Grid>) =
+            steps.map(|u| (u.clone(), u.slice(0, 50))).unzip();
+        let plan = on_threads(2, || explain((&last[299], stack_new_axis(0, rows))));
+        assert!(plan.peak_bytes() < (5 * n + 3 * 300) * n * 8, "{plan}");
+    }
+}
+
+#[test]
 fn a_thousand_steps_need_no_more_grids_than_fifty() {
     for steps in [50, 1000] {
         let plan = plan(steps, jacobi);

@@ -60,6 +60,7 @@ pub enum Reason {
     KernelFull,
     ManyInputs,
     ManySeams,
+    Excerpt,
 }
 
 impl fmt::Display for Reason {
@@ -77,6 +78,7 @@ impl fmt::Display for Reason {
             Self::KernelFull => "its reader is large already",
             Self::ManyInputs => "its inputs would otherwise stay in memory",
             Self::ManySeams => "its seams would cut its readers into too many kernels",
+            Self::Excerpt => "later passes read only this much of it",
         })
     }
 }

@@ -74,6 +74,10 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    pub(super) fn new(kernel: Kernel, entry: Option<u32>, reach: SmallVec<[Reach; 2]>) -> Self {
+        Self { kernel, entry, reach, mode: StoreMode::Cached, prefetches: Vec::new() }
+    }
+
     /// For each of the kernel's axes that is cut, about how many iterations one call covers.
     pub fn call_lengths(&self, cuts: &[Axis]) -> SmallVec<[Option<usize>; 4]> {
         let mut lengths = SmallVec::from_elem(None, self.kernel.extents.len());

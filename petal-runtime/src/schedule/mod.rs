@@ -7,6 +7,7 @@ mod batches;
 mod caches;
 mod check;
 mod copies;
+mod excerpts;
 mod footprint;
 mod group;
 mod grouping;
@@ -103,6 +104,7 @@ pub fn schedule(
     is_fresh: impl Fn(u32) -> bool,
 ) -> Schedule {
     let clusters = grouping::group(settings, &program);
+    let excerpts = excerpts::take(&mut program, &clusters);
     let mut last_reader = vec![0; program.buffers.len()];
     for (number, cluster) in clusters.iter().enumerate() {
         let inputs =
@@ -112,7 +114,7 @@ pub fn schedule(
     let mut places = vec![Place::Unused; program.buffers.len()];
     let tile = |(number, cluster)| {
         let is_read_later = |buffer: BufferId| last_reader[buffer.index()] > number;
-        tiling::tile(&mut program, &mut places, cluster, &is_read_later)
+        tiling::tile(&mut program, &mut places, cluster, &excerpts, &is_read_later)
     };
     let mut groups: Vec<Group> = clusters.into_iter().enumerate().map(tile).collect();
     let batches = batches::pack(settings, &program, &mut groups);

@@ -8,7 +8,8 @@ use num_integer::Integer;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Axis, Group, Place, StoreMode, Sweep,
+    Axis, Group, Place, Sweep,
+    excerpts::Excerpts,
     footprint::{Footprint, read_in_place},
     grouping::Cluster,
     model::AxisCut,
@@ -30,6 +31,7 @@ struct Part {
 /// Builds one group.
 struct Tiler<'a> {
     program: &'a mut Program,
+    excerpts: &'a Excerpts,
     is_read_later: &'a dyn Fn(BufferId) -> bool,
     group: Group,
     residents: Vec<Resident>,
@@ -42,6 +44,7 @@ pub(super) fn tile(
     program: &mut Program,
     places: &mut Vec<Place>,
     Cluster { members, cutting }: Cluster,
+    excerpts: &Excerpts,
     is_read_later: &dyn Fn(BufferId) -> bool,
 ) -> Group {
     let mut group = Group { cycles: cutting.time, ..Group::default() };
@@ -62,7 +65,7 @@ pub(super) fn tile(
         });
     }
     let (residents, in_scratch) = Default::default();
-    let mut tiler = Tiler { program, is_read_later, group, residents, in_scratch };
+    let mut tiler = Tiler { program, excerpts, is_read_later, group, residents, in_scratch };
     for (axis, cut) in cutting.axes.iter().enumerate() {
         let footprints = members.iter().filter_map(|member| member.footprints[axis]);
         if let Some(axis) = cut.and_then(|cut| tiler.axis(&parts, footprints.clone(), cut)) {
@@ -104,7 +107,8 @@ impl Tiler<'_> {
         let largest = parts.iter().map(bytes).fold(0.0, f64::max);
         let (mut first, mut last, mut granule, mut run_up) = (i64::MAX, i64::MIN, 1, 0);
         for (part, it) in parts.iter().zip(footprints.clone()) {
-            if part.outputs.iter().any(|&output| self.is_exported(output)) {
+            let leaves = |&it: &BufferId| self.is_exported(it) || self.excerpts.contains_key(&it);
+            if part.outputs.iter().any(leaves) {
                 first = first.min(Integer::div_floor(&-it.owned(), &it.per_tick));
                 last = last.max(Integer::div_ceil(&(len(part, &it) - it.owned()), &it.per_tick));
             }
@@ -158,12 +162,14 @@ impl Tiler<'_> {
                 buffer = self.program.add_temporary(whole.dtype, whole.dims(), whole.reason);
                 self.program.buffers[buffer.index()].layout.strides =
                     strides_in_order(whole.dims(), &whole.axis_order());
+                self.group.outputs.push(output);
+                copies.push(Kernel::copy(whole.dtype, whole.dims(), buffer, output));
+            }
+            if is_exported || self.excerpts.contains_key(&output) {
                 footprints
                     .iter_mut()
                     .zip(&owned)
                     .for_each(|(it, to)| it.kept = it.kept.min(to.lead));
-                self.group.outputs.push(output);
-                copies.push(Kernel::copy(whole.dtype, whole.dims(), buffer, output));
             }
             self.in_scratch.insert(output, self.residents.len());
             let (lifetime, phase, read_in_place) = (position..=position, part.phase, smallvec![]);
@@ -189,6 +195,16 @@ impl Tiler<'_> {
         }
         self.push_sweeps(kernels, &part.footprints, part.entry);
         self.push_sweeps(copies, &owned, part.entry);
+        for &output in &part.outputs {
+            for excerpt in self.excerpts.get(&output).into_iter().flatten() {
+                let mut kernel = excerpt.kernel(self.program, output);
+                self.use_scratch(&mut kernel, position);
+                let reach = owned.iter().map(|it| it.reach(&kernel, excerpt.corner[it.axis]));
+                let reach = reach.collect();
+                self.group.sweeps.push(Sweep::new(kernel, part.entry, reach));
+                self.group.outputs.push(excerpt.buffer);
+            }
+        }
     }
 
     /// Points a kernel at the scratch that stands in for exported buffers, and keeps that alive.
@@ -215,7 +231,7 @@ impl Tiler<'_> {
     ) {
         self.group.sweeps.extend(kernels.into_iter().map(|kernel| {
             let reach = footprints.iter().map(|footprint| footprint.reach(&kernel, 0)).collect();
-            Sweep { kernel, entry, reach, mode: StoreMode::Cached, prefetches: Vec::new() }
+            Sweep::new(kernel, entry, reach)
         }));
     }
 }
