@@ -79,7 +79,8 @@ on_ranks!(
 
         let (input, grid) = (unknown::<f64>([200, 100]), x.compute().unwrap());
         let result = Evaluator::new(&input, jacobi(&input)).unwrap().call(grid.view()).unwrap();
-        assert_eq!(result, jacobi(&x).compute_async().wait().unwrap());
+        let requests = [jacobi(&x).compute_async(), (&x + 0.0).compute_async()];
+        assert_eq!(requests.map(|it| it.wait().unwrap()), [result, grid]);
         assert!(jacobi(&x).explain().to_string().contains("of 2: 2 nodes, 1 exchanges"));
     }
 );

@@ -83,6 +83,8 @@ fn background() -> Result<Arc<ThreadPool>> {
 
 fn start(members: &Members, progress: Arc<Progress>) -> Result<()> {
     let (roots, backend, pool) = (members.values()?.to_vec(), Backend::current()?, background()?);
+    // Ranks must take their computes in one order, which threads would not keep.
+    let is_in_turn = backend.name() == "mpi";
     let work = move || {
         let mut results = Results::new();
         let compute = move || backend.compute(&roots, &mut results).map(|()| results);
@@ -91,8 +93,8 @@ fn start(members: &Members, progress: Arc<Progress>) -> Result<()> {
     };
     // A closure that is itself running in the background would wait for its own thread.
     match pool.current_thread_index() {
-        Some(_) => work(),
-        None => pool.spawn(work),
+        None if !is_in_turn => pool.spawn(work),
+        _ => work(),
     }
     Ok(())
 }
