@@ -30,12 +30,12 @@ fn outcome(expression: &Json, spelling: Spelling) -> Json {
 }
 
 /// One line for each case that does not meet its expectation. A malformed case never does.
-pub fn failures(cases: &str, backends: &[Backend]) -> Vec<String> {
+pub fn failures(cases: &str, backends: &[Backend], spellings: &[Spelling]) -> Vec<String> {
     let failure = |line: &str| {
         let case: Json = serde_json::from_str(line).expect("each line is JSON");
         let (id, expected) = (&case["id"], &case["expect"]);
         for backend in backends {
-            for spelling in [Spelling::Compiled, Spelling::Closures] {
+            for &spelling in spellings {
                 let run = || with_backend(backend, || outcome(&case["op"], spelling));
                 let found = panic::catch_unwind(panic::AssertUnwindSafe(run));
                 let found = found.unwrap_or_else(|_| json!("a panic"));

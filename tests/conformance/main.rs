@@ -13,12 +13,13 @@ mod literals;
 
 use std::{env, fs};
 
+use arrays::Spelling;
 use petal::prelude::*;
 use serde_json::{Value as Json, json};
 
 fn failures(cases: &str) -> Vec<String> {
     let backends: Vec<_> = Backend::available().iter().map(|backend| backend.debug(true)).collect();
-    judge::failures(cases, &backends)
+    judge::failures(cases, &backends, &[Spelling::Compiled, Spelling::Closures])
 }
 
 #[test]

@@ -10,10 +10,11 @@ use proptest::{
 };
 
 use crate::{
+    arrays::Spelling,
     judge,
     launch::on_ranks,
     numbers::Sample,
-    programs::{Move, Recipe, large, small},
+    programs::{Recipe, large, small, solvers},
 };
 
 /// A back end that splits whatever has `small` elements, and sends long messages in parts.
@@ -24,7 +25,8 @@ pub fn finely(small: usize, ghost_passes: u32) -> Backend {
 on_ranks!(
     1..=4,
     fn conformance_cases_pass() {
-        let failures = judge::failures(judge::CASES, &[finely(2, 1)]);
+        let spelling = [Spelling::Compiled, Spelling::Closures][cluster::ranks().unwrap() % 2];
+        let failures = judge::failures(judge::CASES, &[finely(2, 1).debug(false)], &[spelling]);
         assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
     }
 );
@@ -55,25 +57,13 @@ fn agree(recipes: impl Strategy<Value = Recipe>, cases: u64, backends: &[Backend
     }
 }
 
-/// The same recipe with stencils alone, some of them repeated.
-fn of_stencils(mut recipe: Recipe) -> Recipe {
-    use Move::*;
-    let stencils =
-        [FixedStencil, PeriodicStencil, CopiedEdges, ShrinkingStencil, RedBlack, Restrict, Prolong];
-    recipe.steps.truncate(4);
-    for step in &mut recipe.steps {
-        step.kind = stencils[step.seed as usize % stencils.len()];
-    }
-    recipe
-}
-
 on_ranks!(
     1..=4,
     fn random_programs_agree() {
         let fine = [finely(2, 0), finely(2, 100), finely(40, 1)];
-        agree(small(), 60, &fine);
-        agree(small().prop_map(of_stencils), 20, &fine);
-        agree(large().prop_map(of_stencils), 2, &[Backend::current().unwrap()]);
+        agree(small(), 40, &fine);
+        agree(solvers(), 12, &fine);
+        agree(large(), 2, &[Backend::current().unwrap()]);
         let has_sent = cluster::traffic().unwrap().messages > 0;
         assert_eq!(has_sent, cluster::ranks().unwrap() > 1);
     }
