@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::{
     Settings,
     footprint::{Footprint, Link, Stride, overhang, read_in_place},
-    model::{self, AxisProfile, Cutting, HANDOVER_CYCLES, Profile, SYNC_CYCLES},
+    model::{self, AxisProfile, Cutting, HANDOVER_CYCLES, MAX_REDUNDANCY, Profile, SYNC_CYCLES},
 };
 use crate::lower::{Access, BufferId, Contraction, FoldOrder, Home, Kernel, Program, Work, volume};
 
@@ -25,8 +25,6 @@ const MAX_STAGES: usize = 256;
 const MAX_OVERTAKEN: usize = 4;
 /// The most that a coarser stage may stretch a tick by, since a block is at least a tick long.
 const MAX_STRETCH: i64 = 8;
-/// The most work that may go into ghosts, as a share of the whole.
-const MAX_REDUNDANCY: f64 = 0.2;
 
 pub(super) type Footprints = SmallVec<[Option<Footprint>; 4]>;
 
@@ -200,8 +198,8 @@ impl<'a> Growth<'a> {
         let recent = &self.crossing[self.crossing.len().saturating_sub(8)..];
         let crossing = recent[recent.len() - 1];
         let is_narrowest = recent.iter().all(|&it| crossing <= 1.05 * it);
-        let is_deep_enough = self.cutting.redundant > 1.5 * self.cost_of_parting(crossing)
-            || self.cutting.redundant > MAX_REDUNDANCY / 2.0 * self.cutting.time
+        let is_deep_enough = self.cutting.unavoidable > 1.5 * self.cost_of_parting(crossing)
+            || self.cutting.unavoidable > MAX_REDUNDANCY / 2.0 * self.cutting.time
             || self.members.len() >= MAX_STAGES / 2;
         self.can_grow() && self.members.len() < MAX_STAGES && !(is_deep_enough && is_narrowest)
     }

@@ -19,6 +19,8 @@ const SHARD_CYCLES: f64 = 2000.0;
 const IDLE_SHARDS: f64 = 0.1;
 /// The least work that makes a call of a kernel worth its start.
 const CALL_CYCLES: f64 = 1200.0;
+/// The most work that may go into ghosts, as a share of the whole.
+pub(super) const MAX_REDUNDANCY: f64 = 0.2;
 /// What it costs to start a row in a kernel, and how many bytes' time a prefetcher loses there.
 const ROW_START_CYCLES: f64 = 16.0;
 const ROW_START_BYTES: f64 = 512.0;
@@ -95,6 +97,8 @@ pub(super) struct Cutting {
     pub time: f64,
     /// The part of that time that goes into ghosts.
     pub redundant: f64,
+    /// What that would be with only as many shards as there are workers.
+    pub unavoidable: f64,
 }
 
 impl Cutting {
@@ -135,7 +139,11 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
             {
                 shards[axis] = count;
                 let tried = estimate(settings, profile, &shards);
-                if tried.time < 0.995 * step.as_ref().map_or(&best, |(_, it)| it).time {
+                let is_wasteful = best.shards() >= settings.threads
+                    && tried.redundant > MAX_REDUNDANCY / 2.0 * tried.time;
+                if !is_wasteful
+                    && tried.time < 0.995 * step.as_ref().map_or(&best, |(_, it)| it).time
+                {
                     step = Some((axis, tried));
                 }
             }
@@ -143,7 +151,11 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
         }
         let Some((axis, better)) = step else { break };
         shards[axis] = better.axes[axis].map_or(1, |cut| cut.shards);
-        best = better;
+        let is_spare = best.shards() >= settings.threads;
+        best = Cutting {
+            unavoidable: if is_spare { best.unavoidable } else { better.redundant },
+            ..better
+        };
     }
     best
 }
@@ -165,7 +177,7 @@ fn force(forced: ForcedCuts, profile: &Profile) -> Cutting {
         _ => None,
     };
     let axes = profile.axes.iter().enumerate().map(cut).collect();
-    Cutting { axes, band: forced.band.max(1) as i64, time: 0.0, redundant: 0.0 }
+    Cutting { axes, band: forced.band.max(1) as i64, time: 0.0, redundant: 0.0, unavoidable: 0.0 }
 }
 
 fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting {
@@ -175,7 +187,8 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let traffic = profile.live_bytes * byte_cycles(settings, profile.live_bytes / workers);
     let (mut redundancy, mut row_starts) = (1.0, 0.0);
     let mut window = profile.live_bytes;
-    let mut band = None;
+    let (mut band, mut band_spill) = (None, 0.025);
+    let is_vast = slides_in_memory(settings, profile, shards);
     let mut axes = SmallVec::new();
     for ((it, &shards), &block) in profile.axes.iter().zip(shards).zip(&blocks) {
         let shard = 1.0 / shards as f64;
@@ -201,7 +214,12 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
             let fitting = caches.l2 as f64 * 0.75 / window - spread;
             let length =
                 if spread > 0.0 { fitting.min(16.0 * spread).max(3.0 * spread) } else { block };
-            let blocks = if fitting >= shard && spread > 0.0 { 2.0 } else { length } / block;
+            // Sliding through memory saves no time, and here it would save little room.
+            let is_whole = fitting >= shard || is_vast && shard <= 3.0 * (length + spread);
+            let blocks = if is_whole && spread > 0.0 { 2.0 } else { length } / block;
+            if is_vast {
+                band_spill = 0.2 * (it.halo / (block * it.positions)).min(1.0);
+            }
             window *= (*band.insert(blocks.ceil()) * block).min(shard) + spread;
         } else {
             window *= shard + spread;
@@ -215,7 +233,7 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
     let beyond_l2 = over(block_bytes, caches.l2 as f64 / 2.0);
     let block_beyond_l3 = over(block_bytes * workers, caches.l3 as f64 / 2.0);
     let spills =
-        profile.passed_bytes * (0.025 * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
+        profile.passed_bytes * (band_spill * beyond_l3 + 0.05 * beyond_l2 + 0.4 * block_beyond_l3);
     let work = profile.cycles + traffic + row_starts + spills;
     let rounds =
         (count / settings.threads as f64).ceil() + if workers > 1.0 { IDLE_SHARDS } else { 0.0 };
@@ -228,7 +246,17 @@ fn estimate(settings: &Settings, profile: &Profile, shards: &[usize]) -> Cutting
         band,
         time: share * redundancy + overhead,
         redundant: share * (redundancy - 1.0),
+        unavoidable: share * (redundancy - 1.0),
     }
+}
+
+/// Whether a group has planes, and even the shortest band of them is too large for L3.
+fn slides_in_memory(settings: &Settings, profile: &Profile, shards: &[usize]) -> bool {
+    let [Some(first), _, _, ..] = profile.axes[..] else { return false };
+    let across: usize = shards.iter().skip(1).product();
+    let workers = shards.iter().product::<usize>().min(settings.threads);
+    let window = profile.live_bytes * 4.0 * (first.lead + first.lag) / across as f64;
+    window * workers as f64 > settings.caches.l3 as f64
 }
 
 /// The bytes that one stage of one block touches.
@@ -279,6 +307,12 @@ fn blocks(settings: &Settings, profile: &Profile, shards: &[usize]) -> SmallVec<
                 _ => break,
             }
         }
+    }
+    // What one row of blocks keeps for the next then goes through memory, so rows must be few.
+    if let Some(Some(first)) =
+        profile.axes.first().filter(|_| slides_in_memory(settings, profile, shards))
+    {
+        blocks[0] = blocks[0].max((first.lead + first.lag).min(0.5 / shards[0] as f64));
     }
     blocks
 }
