@@ -140,7 +140,7 @@ pub(super) fn choose(settings: &Settings, profile: &Profile) -> Cutting {
                 shards[axis] = count;
                 let tried = estimate(settings, profile, &shards);
                 let is_wasteful = best.shards() >= settings.threads
-                    && tried.redundant > MAX_REDUNDANCY / 2.0 * tried.time;
+                    && tried.redundant > 0.75 * MAX_REDUNDANCY * tried.time;
                 if !is_wasteful
                     && tried.time < 0.995 * step.as_ref().map_or(&best, |(_, it)| it).time
                 {
