@@ -26,6 +26,7 @@ pub enum Move {
     Leapfrog,
     Pivot,
     Record,
+    Resum,
     RedBlack,
     Restrict,
     Prolong,
@@ -112,6 +113,7 @@ const SOLVER_MOVES: &[Move] = {
         Pivot,
         Record,
         Record,
+        Resum,
         RedBlack,
         Restrict,
         Prolong,
@@ -428,6 +430,12 @@ impl<T: Sample> Builder<'_, T> {
                     rows.push(next.slice(axis, self.dice.below(dims[axis]) as i64));
                 }
                 next + stack_new_axis(axis, rows).max_axis(axis).insert_axis(axis)
+            }
+            Move::Resum => {
+                let axis = axis.filter(|_| !T::IS_FLOAT)?;
+                let rolled = x.roll(axis, 1);
+                let again = |last, _| (&rolled + last).sum_axis(axis).insert_axis(axis);
+                x + (0..2 + self.dice.below(4)).fold(self.scalar(), again)
             }
             Move::RedBlack => {
                 Self::interior(x, 1).filter(|_| (1..=3).contains(&rank))?;

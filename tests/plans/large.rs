@@ -60,3 +60,21 @@ fn long_float_sums_are_accurate_and_the_same_on_any_threads() {
     let exact: f64 = noise(1000, 1000).iter().map(|&it| f64::from((it as f32).sqrt())).sum();
     assert!((f64::from(wanted.0[0]) / exact - 1.0).abs() < 1e-6);
 }
+
+#[test]
+fn sums_across_a_seam_start_afresh_in_reused_scratch() {
+    let rolled = lazy(Array2::from_elem((20_000, 64), 1i64)).roll(1, 1);
+    let sums = repeat(5, rolled.sum_axis(1), |sums| (&rolled + sums).sum_axis(1));
+    let wanted = repeat(5, 64, |sum| 64 * (1 + sum));
+    assert!(checked(2, || sums.compute().unwrap()).iter().all(|&sum| sum == wanted));
+}
+
+#[test]
+fn a_part_that_no_result_needs_is_not_computed() {
+    let x = lazy(noise(600, 600));
+    let z = x.complex((&x + 1.0).map(|it| it + 1.0));
+    let results = (z.re() + 1.0, z.re() * 2.0);
+    assert_eq!(explain((&results.0, &results.1)).kernels(), 1);
+    let (a, b) = checked(2, || compute(results).unwrap());
+    assert_eq!((a[[0, 1]], b[[0, 1]]), (803.0, 1604.0));
+}

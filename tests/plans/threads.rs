@@ -1,6 +1,9 @@
 //! Computes that share a pool with the caller's own work.
 
-use std::panic;
+use std::{
+    panic,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use petal::prelude::*;
 use rayon::prelude::*;
@@ -17,6 +20,24 @@ fn many_tasks_of_a_small_pool_share_a_lazy_input() {
     let last = |k: i64| (&shared + k).compute().unwrap()[[199_999]];
     let lasts: Vec<i64> = on_threads(2, || (0..100).into_par_iter().map(last).collect());
     assert!(lasts.into_iter().eq(599_997..599_997 + 100));
+}
+
+#[test]
+fn a_compute_does_not_wait_for_a_busy_pool() {
+    let (sum, is_done) = (|| count(100_000).sum().item().unwrap(), AtomicBool::new(false));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    pool.broadcast(|thread| match thread.index() {
+        0 => {
+            let all_right = (0..300).all(|_| sum() == 4_999_950_000);
+            is_done.store(true, Relaxed);
+            assert!(all_right);
+        }
+        _ => {
+            while !is_done.load(Relaxed) {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+        }
+    });
 }
 
 #[test]

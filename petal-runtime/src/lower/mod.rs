@@ -50,5 +50,19 @@ pub fn lower(graph: &Graph, leaves: &[Layout], destinations: &[Option<Layout>]) 
             program.stages.push(stage);
         }
     }
+    drop_unread_stages(&mut program);
     program
+}
+
+/// A store that merging has dropped may have been the last to need an earlier stage.
+fn drop_unread_stages(program: &mut Program) {
+    let mut is_needed: Vec<bool> =
+        program.buffers.iter().map(|it| it.home != Home::Temporary).collect();
+    program.stages.reverse();
+    program.stages.retain(|stage| {
+        let stays = stage.outputs.iter().any(|output| is_needed[output.index()]);
+        stage.inputs().iter().for_each(|input| is_needed[input.index()] |= stays);
+        stays
+    });
+    program.stages.reverse();
 }

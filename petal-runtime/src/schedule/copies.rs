@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 use super::{Group, Place, Sweep};
 use crate::lower::{Access, BufferId, Step};
 
+/// The most boxes of one buffer that are remembered, since each is compared with all before it.
+const MAX_BOXES: usize = 100;
+
 /// What a box of a buffer is known to hold.
 #[derive(Clone, Copy, PartialEq)]
 enum Content {
@@ -34,6 +37,13 @@ pub(super) fn drop_repeats(group: &mut Group, places: &[Place], forerunners: &[O
     let mut filled = vec![SmallVec::<[Filled; 4]>::new(); group.windows.len()];
     let mut is_needed = Vec::with_capacity(group.sweeps.len());
     for (at, Sweep { kernel, .. }) in group.sweeps.iter().enumerate() {
+        if kernel.accumulates() {
+            kernel
+                .stores
+                .iter()
+                .filter_map(|it| window(it.buffer))
+                .for_each(|it| filled[it].clear());
+        }
         let mut repeats = 0;
         for (place, (store, step)) in kernel.stored_steps().into_iter().flatten().enumerate() {
             let is_same_box = |it: &&Filled| {
@@ -51,7 +61,9 @@ pub(super) fn drop_repeats(group: &mut Group, places: &[Place], forerunners: &[O
             };
             if let Some((content, window)) = content.zip(window(store.buffer)) {
                 repeats += usize::from(forerunners[window].map(content_of) == Some(content));
-                filled[window].push(Filled { sweep: at, store: place, content });
+                if filled[window].len() < MAX_BOXES {
+                    filled[window].push(Filled { sweep: at, store: place, content });
+                }
             }
         }
         is_needed.push(repeats < kernel.stores.len());

@@ -127,22 +127,16 @@ pub(super) fn overhang(kernels: &[Kernel], axis: usize) -> i64 {
     kernels.iter().map(beyond_first).max().unwrap_or(0)
 }
 
-/// The buffers that a stage's kernels read only at the positions of `output` that they write.
+/// The buffers that a stage's kernels read only at the positions of `output` that they write,
+/// in order.
 pub(super) fn read_in_place(kernels: &[Kernel], output: BufferId) -> SmallVec<[BufferId; 2]> {
-    let loads = || kernels.iter().flat_map(|it| it.loads.iter().map(move |load| (it, load)));
-    let (mut buffers, mut others) = (SmallVec::new(), SmallVec::<[BufferId; 8]>::new());
-    for (kernel, load) in loads() {
-        if others.contains(&load.buffer) {
-            continue;
-        }
-        if !kernel.reads_in_place(load, output) {
-            others.push(load.buffer);
-        } else if !buffers.contains(&load.buffer) {
-            buffers.push(load.buffer);
-        }
-    }
-    buffers.retain(|it| !others.contains(it));
-    buffers
+    let loads = kernels.iter().flat_map(|it| it.loads.iter().map(move |load| (it, load)));
+    let mut loads: SmallVec<[(BufferId, bool); 16]> =
+        loads.map(|(kernel, load)| (load.buffer, kernel.reads_in_place(load, output))).collect();
+    // A load elsewhere sorts first, and is the one that stays.
+    loads.sort_unstable();
+    loads.dedup_by_key(|(buffer, _)| *buffer);
+    loads.into_iter().filter_map(|(buffer, is_in_place)| is_in_place.then_some(buffer)).collect()
 }
 
 /// One load of a stage in the group, seen along one axis of the group.

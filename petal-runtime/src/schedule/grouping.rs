@@ -266,7 +266,7 @@ impl<'a> Growth<'a> {
         for &output in &stage.outputs {
             let overwritten = read_in_place(stage.kernels(), output);
             let gives_way = |it: &BufferId| {
-                overwritten.contains(it) && self.program[*it].home == Home::Temporary
+                overwritten.binary_search(it).is_ok() && self.program[*it].home == Home::Temporary
             };
             inputs.iter().position(gives_way).into_iter().for_each(|at| _ = inputs.remove(at));
         }

@@ -30,7 +30,7 @@ pub(super) struct Resident {
     pub lifetime: RangeInclusive<usize>,
     /// A position in its rows that should start a cache line.
     pub phase: i64,
-    /// The buffers that its stage reads only at the positions that it writes.
+    /// The buffers that its stage reads only at the positions that it writes, in order.
     pub read_in_place: SmallVec<[BufferId; 2]>,
 }
 
@@ -82,7 +82,9 @@ fn forerunner(program: &Program, group: &Group, old: &Tenant, new: &Tenant) -> O
     let is_carried = group.tracks[group.tracks.len() - 1].carry.is_some();
     let covers = |(axis, (old, new)): (usize, (&Footprint, &Footprint))| {
         let survives = is_carried || group.slide.is_none_or(|it| it.axis != axis);
-        old.start <= new.start && new.end <= old.end && (survives || old.lead == new.lead)
+        old.start + old.overhang <= new.start + new.overhang
+            && new.end <= old.end
+            && (survives || old.lead == new.lead)
     };
     let mut footprints = old.resident.footprints.iter().zip(&new.resident.footprints).enumerate();
     let is_alike = program[old.resident.buffer].dtype == program[new.resident.buffer].dtype;
@@ -119,7 +121,7 @@ fn share_tracks<'a>(
         };
         let is_in_place = |last: &Resident| {
             last.lifetime.end() == resident.lifetime.start()
-                && resident.read_in_place.contains(&last.buffer)
+                && resident.read_in_place.binary_search(&last.buffer).is_ok()
                 && (0..group.axes.len()).filter_map(|axis| room(last, axis)).all(|it| it >= 0)
         };
         let is_vacant = |last: &Resident| {

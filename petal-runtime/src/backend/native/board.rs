@@ -5,7 +5,7 @@
 //! Helpers are detached jobs of the pool: a run never waits for one that has not arrived.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     hint,
     sync::{
         Arc,
@@ -46,8 +46,11 @@ pub(super) struct Board {
 }
 
 thread_local! {
-    /// It is taken for the length of a run, so that a nested run gets another.
-    static BOARD: Cell<Option<Arc<Board>>> = const { Cell::new(None) };
+    /// One is taken for the length of a run, so that a nested run gets another.
+    static BOARDS: RefCell<Vec<Arc<Board>>> = const { RefCell::new(Vec::new()) };
+    /// Whether a helper further down the stack is watching. Those above it then do not, since each
+    /// would take up the next that the pool has queued.
+    static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `lead`, while helpers do `work` in the seats that are offered. Returns when all have left.
@@ -60,10 +63,11 @@ pub(super) fn with_helpers(work: &Work<'_>, lead: impl FnOnce(&Arc<Board>)) {
         }
     }
 
-    let board = BOARD.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
-        let (notice, has_seats, seated, emptied) = Default::default();
-        Arc::new(Board { owner: thread::current().id(), notice, has_seats, seated, emptied })
-    });
+    let board =
+        BOARDS.try_with(|kept| kept.borrow_mut().pop()).ok().flatten().unwrap_or_else(|| {
+            let (notice, has_seats, seated, emptied) = Default::default();
+            Arc::new(Board { owner: thread::current().id(), notice, has_seats, seated, emptied })
+        });
     let close = Close(&board);
     // SAFETY: `close` is dropped before `work` is, also in a panic. It takes the reference off the
     // board, and waits for every helper that has a copy.
@@ -71,7 +75,7 @@ pub(super) fn with_helpers(work: &Work<'_>, lead: impl FnOnce(&Arc<Board>)) {
         Some(unsafe { std::mem::transmute::<&Work<'_>, &Work<'static>>(work) });
     lead(&board);
     drop(close);
-    _ = BOARD.try_with(|kept| kept.set(Some(board)));
+    _ = BOARDS.try_with(|kept| kept.borrow_mut().push(board));
 }
 
 /// Whether the condition came true within [`PATIENCE`]. `pause` runs between rounds of looking.
@@ -111,7 +115,7 @@ impl Board {
     /// The life of a helper.
     fn serve(self: &Arc<Self>) {
         let start = Instant::now();
-        let mut is_staying = thread::current().id() != self.owner;
+        let mut is_staying = thread::current().id() != self.owner && !IS_WATCHING.get();
         loop {
             let mut notice = self.notice.lock();
             let seat = notice.work.and_then(|work| Some((work, notice.seats.pop()?)));
@@ -120,7 +124,9 @@ impl Board {
                     return notice.watching -= 1;
                 }
                 drop(notice);
+                IS_WATCHING.set(true);
                 is_staying = spin_until(|| self.has_seats.load(Relaxed), make_way);
+                IS_WATCHING.set(false);
                 continue;
             };
             notice.watching -= 1;
