@@ -3,11 +3,17 @@
 //! Within a block, the stage that reads a large array waits for memory while the arithmetic units
 //! idle, and then the other stages leave memory idle. Prefetching overlaps the two.
 
-use super::{Group, Place, Settings, StoreMode, Sweep};
-use crate::lower::{Access, Action, Program, volume};
+use super::{Group, Place, Reach, Settings, StoreMode, Sweep};
+use crate::{
+    index::Affine,
+    lower::{Access, Action, FoldOrder, Program, volume},
+};
 
 /// With more streams than this, the next block would push the present one out of the cache.
 const MAX_STREAMS: usize = 3;
+
+/// The cycles of arithmetic for each byte of traffic from which memory is mostly idle.
+const BYTE_CYCLES: f64 = 0.18;
 
 /// Only the first sweeps of a deep group are searched for hosts.
 const MAX_HOSTS: usize = 64;
@@ -30,43 +36,67 @@ pub(super) fn assign(settings: &Settings, program: &Program, places: &[Place], g
     let main: Vec<usize> =
         (0..group.sweeps.len()).filter(|&at| size(&group.sweeps[at]) * 20.0 >= largest).collect();
 
+    // Streaming stores come in bursts that nothing overlaps. Where memory is mostly idle, it is
+    // faster to fetch the lines that will be written. Elsewhere a fold is too short to host anything.
+    let cycles: f64 = main.iter().map(|&at| group.sweeps[at].kernel.cycles()).sum();
+    let is_idle = cycles > BYTE_CYCLES * bytes;
+
     // Each stream with the first sweep that touches it, which is the one that would wait.
     let mut streams: Vec<(usize, Access)> = Vec::new();
     for &at in &main {
         let Sweep { kernel, mode, .. } = &group.sweeps[at];
-        let stores = kernel.stores.iter().filter(|_| *mode == StoreMode::Cached);
+        let stores = kernel.stores.iter().filter(|_| *mode == StoreMode::Cached || is_idle);
         for access in kernel.loads.iter().chain(stores).filter(|it| is_far(it)) {
             if !streams.iter().any(|(_, known)| are_same_rows(known, access)) {
                 streams.push((at, access.clone()));
             }
-            if streams.len() > MAX_STREAMS {
+            if streams.len() > 2 * MAX_STREAMS {
                 return;
             }
         }
+    }
+    if streams.len() > MAX_STREAMS {
+        let is_streamed = |(at, access): &(usize, Access)| streams_to(&group.sweeps[*at], access);
+        streams.retain(|stream| !is_streamed(stream));
+    }
+    if streams.len() > MAX_STREAMS {
+        return;
     }
     for (owner, access) in &streams {
         let burden = |at: usize| {
             let waits = streams.iter().filter(|(owner, _)| *owner == at).count();
             (1 + 2 * waits + group.sweeps[at].prefetches.len()) as f64
         };
-        let can_host =
-            |&at: &usize| at != *owner && can_host(&group.sweeps[at], &group.sweeps[*owner]);
+        let as_host =
+            |at: usize| Some((at, iterations(program, &group.sweeps[at], &group.sweeps[*owner])?));
         let slack = |at: usize| group.sweeps[at].kernel.cycles() / burden(at);
-        let hosts = main.iter().copied().filter(can_host).take(MAX_HOSTS);
-        let Some(host) = hosts.max_by(|&a, &b| slack(a).total_cmp(&slack(b))) else { continue };
-        let mut access = access.clone();
+        let hosts = main
+            .iter()
+            .copied()
+            .filter(|&at| at != *owner && (is_idle || group.sweeps[at].kernel.folding().is_none()))
+            .filter_map(as_host)
+            .take(MAX_HOSTS);
+        let Some((host, mut next)) = hosts.max_by(|a, b| slack(a.0).total_cmp(&slack(b.0))) else {
+            continue;
+        };
         for (at, (theirs, mine)) in
             group.sweeps[*owner].reach.iter().zip(&group.sweeps[host].reach).enumerate()
         {
-            let Some(iteration) = theirs.axis else { continue };
-            let ahead =
-                theirs.lead - mine.lead + if at == axis { theirs.per_tick * block } else { 0 };
-            for output in 0..access.map.outputs() {
-                *access.map.offset_mut(output) += ahead * access.map.row(output)[iteration];
-            }
+            let (Some(iteration), Some(own)) = (theirs.axis, mine.axis) else { continue };
+            *next.offset_mut(iteration) = theirs.lead - mine.lead * next.row(iteration)[own]
+                + if at == axis { theirs.per_tick * block } else { 0 };
         }
-        group.sweeps[host].prefetches.push(access);
+        group.sweeps[host]
+            .prefetches
+            .push(Access { map: access.map.after(&next), ..access.clone() });
+        if streams_to(&group.sweeps[*owner], access) {
+            group.sweeps[*owner].mode = StoreMode::Cached;
+        }
     }
+}
+
+fn streams_to(sweep: &Sweep, access: &Access) -> bool {
+    sweep.mode == StoreMode::Streaming && sweep.kernel.stores.contains(access)
 }
 
 /// Whether two accesses go through the same rows of one buffer, give or take a few at the ends.
@@ -78,15 +108,26 @@ fn are_same_rows(a: &Access, b: &Access) -> bool {
     a.buffer == b.buffer && (0..a.map.outputs().saturating_sub(1)).all(is_same)
 }
 
-/// Whether a sweep's iterations stand for the same places as the owner's.
-fn can_host(host: &Sweep, owner: &Sweep) -> bool {
-    let (mine, theirs) = (&host.kernel.extents, &owner.kernel.extents);
-    matches!(&host.kernel.action, Action::Body(body) if body.folding.is_none())
-        && mine.len() == theirs.len()
-        && mine.iter().zip(theirs).all(|(a, b)| a.abs_diff(*b) <= a / 8)
-        && host
-            .reach
-            .iter()
-            .zip(&owner.reach)
-            .all(|(a, b)| (a.axis, a.per_tick) == (b.axis, b.per_tick))
+/// From a sweep's iterations to those of the owner that stand for the same places, if it has such.
+fn iterations(program: &Program, host: &Sweep, owner: &Sweep) -> Option<Affine> {
+    let (Action::Body(body), theirs) = (&host.kernel.action, &owner.kernel.extents) else {
+        return None;
+    };
+    let is_alike = |dims: &[usize]| {
+        dims.len() == theirs.len() && dims.iter().zip(theirs).all(|(a, b)| a.abs_diff(*b) <= a / 8)
+    };
+    let mut map = match &body.folding {
+        None if is_alike(&host.kernel.extents) => Affine::identity(theirs.len()),
+        // A fold has its axes cut into runs, but still reads by the owner's positions.
+        Some(folding) if folding.order == FoldOrder::Lanes => {
+            host.kernel.loads.iter().find(|it| is_alike(program[it.buffer].dims()))?.map.clone()
+        }
+        _ => return None,
+    };
+    (0..map.outputs()).for_each(|output| *map.offset_mut(output) = 0);
+    let keeps_pace = |(mine, theirs): (&Reach, &Reach)| match (mine.axis, theirs.axis) {
+        (Some(own), Some(axis)) => mine.per_tick * map.row(axis)[own] == theirs.per_tick,
+        (own, axis) => own == axis,
+    };
+    host.reach.iter().zip(&owner.reach).all(keeps_pace).then_some(map)
 }
