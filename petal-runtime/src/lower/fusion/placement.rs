@@ -18,6 +18,10 @@ use crate::{
 const STORE_COST: f64 = 2.0;
 const LOAD_COST: f64 = 0.5;
 
+/// The same for an array that goes through memory, and the size from which one does.
+const FAR_STORE_COST: f64 = 8.0;
+const FAR_BYTES: f64 = 16e6;
+
 /// The most kernels that seams may cut a stage into: a periodic stencil of rank 4 needs 81.
 const MAX_KERNELS: usize = 100;
 
@@ -115,8 +119,13 @@ impl Fusion<'_> {
             .inputs(entry)
             .filter(|&input| self.survey.facts(input).size * 2.0 >= self.survey.facts(output).size);
         let streams_several = streams.next().is_some_and(|first| streams.any(|it| it != first));
+        // Its other readers mostly wait for a sum of all of it, by when it has left the cache.
+        let folds_all = |site: &Use| matches!(&self.sketches[site.sketch as usize].job, Job::Reduce(it) if it.axes == it.space.len());
+        let bytes = size * self.survey.array(output).dtype.size() as f64;
+        let is_far = bytes >= FAR_BYTES && uses.iter().any(folds_all);
+        let store_cost = if is_far { FAR_STORE_COST } else { STORE_COST };
         (streams_several && uses.iter().any(|site| site.sketch != uses[0].sketch))
-            || evaluations * cost > size * (cost + STORE_COST) + evaluations * LOAD_COST
+            || evaluations * cost > size * (cost + store_cost) + evaluations * LOAD_COST
     }
 
     fn cuts_if_inlined(&self, array: ArrayId, pieces: &[Piece]) -> Result<Vec<Cut>, Reason> {
