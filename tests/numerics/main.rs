@@ -1,6 +1,7 @@
 //! The numerical library: keys, sorts, running sums, spectra, random arrays and matrix products.
 
 mod faults;
+mod folds;
 #[cfg(feature = "fft")]
 mod fourier;
 mod keyed;

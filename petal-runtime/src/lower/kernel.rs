@@ -35,6 +35,9 @@ pub enum Step {
 pub enum FoldOrder {
     /// Each result folds its elements one by one in row-major order. Vectors span results.
     Serial,
+    /// As `Serial`, starting from what each result holds, so it always accumulates. Only the last
+    /// folded loop should run inside the others: a few long rows are then read from end to end.
+    Rows,
     /// Vectors span the last folded axis, into a fixed number of partial results that are
     /// combined at the end.
     Lanes,

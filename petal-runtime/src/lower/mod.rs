@@ -15,6 +15,7 @@ mod product;
 mod program;
 mod reduction;
 mod seams;
+mod short_rows;
 mod survey;
 
 pub use check::check;

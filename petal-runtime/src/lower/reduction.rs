@@ -4,25 +4,28 @@
 //! whose results are folded again make a sum as accurate as a pairwise one, and give threads
 //! independent work without the number of threads entering the result.
 
-use smallvec::SmallVec;
-
 use super::{
     BufferId, FoldOrder, Home, Program, Reason,
     draft::{Draft, Job, Origin, Reduction, Sketch, Source, Term},
-    product, seams, strides_in_order, volume,
+    product, short_rows, strides_in_order, volume,
 };
-use crate::index::{Affine, Dims};
+use crate::{
+    array::DType,
+    index::{Affine, Dims},
+};
 
 /// The longest run that is folded into the lanes of a few vectors.
 const LANES_RUN: usize = 4096;
 /// The longest run that is folded element by element.
 const SERIAL_RUN: usize = 128;
 /// How many long rows one loop folds. Prefetchers follow only so many at once, and rows a round
-/// pitch apart evict each other, so further loops add further rows to the same results.
+/// pitch apart evict each other.
 const ROWS_AT_ONCE: usize = 4;
-/// The pitch from which rows count as long, and the size from which an array streams from memory.
-const LONG_ROW_BYTES: f64 = 1024.0;
-const STREAMING_BYTES: f64 = 4e6;
+/// The longest run of long rows.
+const ROWS_RUN: usize = 256;
+/// The size from which rows count as long, and that from which an array is best read in its order.
+pub(super) const LONG_ROW_BYTES: f64 = 1024.0;
+const STREAMING_BYTES: f64 = 256e3;
 
 /// The run of a matrix product with so few results that it is cut.
 const PRODUCT_RUN: usize = 2048;
@@ -53,25 +56,37 @@ fn shape_product(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Ske
     rest.into_iter().for_each(|rest| shape_loops(program, rest, stages));
 }
 
-fn shape_loops(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketch>) {
-    loop {
+fn shape_loops(program: &mut Program, sketch: Sketch, stages: &mut Vec<Sketch>) {
+    let mut pending = vec![sketch];
+    while let Some(mut sketch) = pending.pop() {
+        walk_forwards(program, &mut sketch);
+        let widened = short_rows::widen(program, &mut sketch, stages);
         let Job::Reduce(reduction) = &mut sketch.job else { unreachable!("it is a reduction") };
         let drafts = &mut sketch.drafts;
         let kept = reduction.space.len() - reduction.axes;
-        let mut axis = vector_axis(program, largest(drafts), kept, drafts.len() == 1);
-        if let [draft] = &mut drafts[..] {
-            stages.extend(repack(program, draft, axis, sketch.entry));
-        }
-        reduction.order = if axis < kept { FoldOrder::Serial } else { FoldOrder::Lanes };
-        axis = order_folded_axes(program, reduction, drafts, axis);
-        let streams = axis < kept && streams_rows(program, largest(drafts), kept);
-        let run = match reduction.order {
-            FoldOrder::Lanes => lanes_run(volume(&reduction.space)),
-            FoldOrder::Serial if streams => SERIAL_RUN / 2,
-            FoldOrder::Serial => SERIAL_RUN,
+        // The axes that make a row of results.
+        let row = match widened {
+            Some(_) => kept - 2..kept,
+            None => {
+                let axis = vector_axis(program, largest(drafts), kept, drafts.len() == 1);
+                if let [draft] = &mut drafts[..] {
+                    stages.extend(repack(program, draft, axis, sketch.entry));
+                }
+                axis..axis + 1
+            }
         };
-        let rest = cut_into_runs(program, &mut sketch, run);
-        if streams {
+        let axis = order_folded_axes(program, reduction, drafts, row.end - 1);
+        let (order, run) = match axis < kept {
+            false => (FoldOrder::Lanes, lanes_run(volume(&reduction.space))),
+            true if streams_rows(program, largest(drafts), row) => {
+                (FoldOrder::Rows, rows_run(volume(&reduction.space[kept..])))
+            }
+            true => (FoldOrder::Serial, SERIAL_RUN),
+        };
+        reduction.order = order;
+        pending.extend(widened);
+        pending.extend(cut_into_runs(program, &mut sketch, run));
+        if order == FoldOrder::Rows {
             fold_few_rows_at_once(&mut sketch);
         }
         if axis < kept {
@@ -80,11 +95,21 @@ fn shape_loops(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketc
         }
         start_from_identity(program, &mut sketch);
         stages.push(sketch);
-        match rest {
-            Some(rest) => sketch = rest,
-            None => return,
+    }
+}
+
+/// Turns round the folded axes along which a lone draft reads memory backwards.
+fn walk_forwards(program: &Program, sketch: &mut Sketch) {
+    let (Job::Reduce(reduction), [draft]) = (&sketch.job, &mut sketch.drafts[..]) else { return };
+    let (extents, place) = (draft.extents.clone(), draft.place.clone());
+    for axis in extents.len() - reduction.axes..extents.len() {
+        let direction = |(buffer, source)| signed_stride(program, buffer, source, axis).signum();
+        if draft.loads().map(direction).sum::<i64>() < 0 {
+            let turn = |it| if it == axis { (extents[it] as i64 - 1, -1) } else { (0, 1) };
+            draft.reindex(&extents, &Affine::diagonal((0..extents.len()).map(turn)));
         }
     }
+    draft.place = place;
 }
 
 pub(super) fn largest(drafts: &[Draft]) -> &Draft {
@@ -92,12 +117,20 @@ pub(super) fn largest(drafts: &[Draft]) -> &Draft {
 }
 
 /// How many elements a load moves on for one step along an axis.
-fn stride(program: &Program, buffer: BufferId, source: &Source, axis: usize) -> u64 {
+pub(super) fn signed_stride(
+    program: &Program,
+    buffer: BufferId,
+    source: &Source,
+    axis: usize,
+) -> i64 {
     let terms = source.map.rows().zip(&program[buffer].layout.strides);
-    let sum = terms.fold(0i64, |sum, ((_, row), &stride)| {
+    terms.fold(0i64, |sum, ((_, row), &stride)| {
         sum.saturating_add(row[axis].saturating_mul(stride as i64))
-    });
-    sum.unsigned_abs()
+    })
+}
+
+fn stride(program: &Program, buffer: BufferId, source: &Source, axis: usize) -> u64 {
+    signed_stride(program, buffer, source, axis).unsigned_abs()
 }
 
 /// How many times each element is read, if the load could be served from a repacked copy.
@@ -152,39 +185,53 @@ fn repack(
     axis: usize,
     entry: Option<u32>,
 ) -> Vec<Sketch> {
-    let mut copies: Vec<(Source, Sketch)> = Vec::new();
+    let (mut known, mut copies) = (Vec::new(), Vec::new());
     for at in 0..draft.sources.len() {
         let source = draft.sources[at].clone();
         let Origin::Buffer(buffer) = source.origin else { continue };
         if stride(program, buffer, &source, axis) <= 1 || reuse(draft, &source).is_none() {
             continue;
         }
-        let rank = draft.extents.len();
-        let used: Dims = (0..rank).filter(|&it| source.map.uses(it)).collect();
-        let is_same = |(it, _): &(Source, Sketch)| {
-            (it.origin, it.part, &it.map) == (source.origin, source.part, &source.map)
-        };
-        let copy = copies.iter().position(is_same).unwrap_or_else(|| {
-            let dims: Dims = used.iter().map(|&it| draft.extents[it]).collect();
-            let prim = program[buffer].dtype.prim().expect("only numbers are reduced");
-            let packed =
-                program.add_temporary(crate::array::DType::Prim(prim), &dims, Reason::Repacked);
-            make_fastest(program, packed, used.iter().filter(|&&it| it < axis).count());
-            let mut spread = Affine::zero(used.len(), rank);
-            used.iter().enumerate().for_each(|(input, &it)| spread.row_mut(it)[input] = 1);
-            let mut copy = Draft::over(&dims);
-            let value = copy.load(prim, source.origin, source.part, source.map.after(&spread));
-            copy.store(packed, 0, Affine::identity(dims.len()), value);
-            let outputs = [packed].into_iter().collect();
-            let sketch = Sketch { entry, outputs, job: Job::Evaluate, drafts: vec![copy] };
-            copies.push((source.clone(), sketch));
-            copies.len() - 1
-        });
-        let origin = Origin::Buffer(copies[copy].1.outputs[0]);
-        draft.sources[at] =
-            Source { origin, part: 0, map: Affine::selecting(rank, used), gathered: 0 };
+        let is_same = |(it, _): &&(Source, Source)| *it == source;
+        if let Some((_, packed)) = known.iter().find(is_same) {
+            draft.sources[at] = packed.clone();
+            continue;
+        }
+        let used: Dims = (0..draft.extents.len()).filter(|&it| source.map.uses(it)).collect();
+        let copy = read_copy(program, draft, at, &used, entry);
+        make_fastest(program, copy.outputs[0], used.iter().filter(|&&it| it < axis).count());
+        known.push((source, draft.sources[at].clone()));
+        copies.push(copy);
     }
-    copies.into_iter().map(|(_, sketch)| sketch).collect()
+    copies
+}
+
+/// Has a load read a row-major copy that spans `axes` of the draft. Returns the stage that makes it.
+pub(super) fn read_copy(
+    program: &mut Program,
+    draft: &mut Draft,
+    load: usize,
+    axes: &[usize],
+    entry: Option<u32>,
+) -> Sketch {
+    let (rank, source) = (draft.extents.len(), &mut draft.sources[load]);
+    let Origin::Buffer(buffer) = source.origin else { unreachable!("it is a load") };
+    let dims: Dims = axes.iter().map(|&it| draft.extents[it]).collect();
+    let prim = program[buffer].dtype.prim().expect("only numbers are reduced");
+    let packed = program.add_temporary(DType::Prim(prim), &dims, Reason::Repacked);
+    let mut spread = Affine::zero(axes.len(), rank);
+    axes.iter().enumerate().for_each(|(input, &it)| spread.row_mut(it)[input] = 1);
+    let mut copy = Draft::over(&dims);
+    let value = copy.load(prim, source.origin, source.part, source.map.after(&spread));
+    copy.store(packed, 0, Affine::identity(dims.len()), value);
+    let map = Affine::selecting(rank, axes.iter().copied());
+    *source = Source { origin: Origin::Buffer(packed), part: 0, map, gathered: 0 };
+    Sketch {
+        entry,
+        outputs: [packed].into_iter().collect(),
+        job: Job::Evaluate,
+        drafts: vec![copy],
+    }
 }
 
 /// Makes an axis of a temporary the one that is contiguous in memory.
@@ -226,29 +273,43 @@ fn lanes_run(iterations: f64) -> usize {
     ((iterations / 32.0) as usize).clamp(LANES_RUN / 4, LANES_RUN)
 }
 
-/// Whether the one folded axis goes through long rows of a large array, each of which is read once.
-fn streams_rows(program: &Program, draft: &Draft, kept: usize) -> bool {
-    let streams = |(buffer, source): (BufferId, &Source)| {
-        let (it, last) = (&program[buffer], draft.extents.len() - 1);
-        let pitch = stride(program, buffer, source, last) as f64 * it.dtype.size() as f64;
-        volume(it.dims()) * 2.0 >= draft.volume()
-            && pitch >= LONG_ROW_BYTES
-            && it.bytes() >= STREAMING_BYTES
-    };
-    draft.extents.len() == kept + 1 && draft.loads().any(streams)
+/// Shorter where there are few rows, so that threads need not cut those apart.
+fn rows_run(rows: f64) -> usize {
+    ((rows / 4.0).ceil() as usize).clamp(ROWS_RUN / 8, ROWS_RUN)
 }
 
+/// Whether the last folded axis goes through many long rows of a large array, each of which is read
+/// once. The axes `row` lie along them.
+fn streams_rows(program: &Program, draft: &Draft, row: std::ops::Range<usize>) -> bool {
+    let last = draft.extents.len() - 1;
+    let streams = |(buffer, source): (BufferId, &Source)| {
+        let (it, size) = (&program[buffer], program[buffer].dtype.size() as f64);
+        volume(it.dims()) * 2.0 >= draft.volume()
+            && it.bytes() >= STREAMING_BYTES
+            && stride(program, buffer, source, last) as f64 * size >= LONG_ROW_BYTES / 2.0
+            && volume(&draft.extents[row.clone()]) * size >= LONG_ROW_BYTES / 2.0
+    };
+    draft.extents[last] > 2 * ROWS_AT_ONCE && draft.loads().any(streams)
+}
+
+/// Splits the last axis, so that a new last one takes a row from each quarter. Each of those rows
+/// then follows in memory on one that was just read.
 fn fold_few_rows_at_once(sketch: &mut Sketch) {
     let Job::Reduce(reduction) = &mut sketch.job else { unreachable!("it is a reduction") };
+    let last = reduction.space.len() - 1;
+    reduction.space.push(ROWS_AT_ONCE);
+    (reduction.axes, reduction.accumulate) = (reduction.axes + 1, true);
     for draft in std::mem::take(&mut sketch.drafts) {
-        let (last, rows) = (draft.extents.len() - 1, draft.extents[draft.extents.len() - 1]);
-        reduction.accumulate |= rows > 2 * ROWS_AT_ONCE;
-        let at_once = if rows > 2 * ROWS_AT_ONCE { ROWS_AT_ONCE } else { rows };
-        for first in (0..rows).step_by(at_once) {
-            let (mut part, mut region) = (draft.clone(), seams::whole(&draft.extents));
-            region[last] = seams::span(first as i64, 1, at_once.min(rows - first));
-            part.restrict(&region);
-            sketch.drafts.push(part);
+        let (trips, left) =
+            (draft.extents[last] / ROWS_AT_ONCE, draft.extents[last] % ROWS_AT_ONCE);
+        for (first, trips, rows) in [(0, trips, ROWS_AT_ONCE), (trips * ROWS_AT_ONCE, 1, left)] {
+            if trips > 0 && rows > 0 {
+                let mut old = Affine::selecting(last + 2, 0..=last);
+                (*old.offset_mut(last), old.row_mut(last)[last + 1]) = (first as i64, trips as i64);
+                let mut part = draft.clone();
+                part.reindex(&[&draft.extents[..last], &[trips, rows]].concat(), &old);
+                sketch.drafts.push(part);
+            }
         }
     }
 }
@@ -261,35 +322,17 @@ fn cut_into_runs(program: &mut Program, sketch: &mut Sketch, run: usize) -> Opti
     let kept = rank - reduction.axes;
     // Axes after `cut` are folded whole, `cut` in blocks, and those before it not yet.
     let cut = (kept..rank).rev().find(|&axis| volume(&space[axis..]) > 2.0 * run as f64)?;
-    let block = (run / volume(&space[cut + 1..]) as usize).max(1);
+    let block = even_block(space[cut], (run / volume(&space[cut + 1..]) as usize).max(1));
     let mut results: Dims = space[..=cut].into();
     results[cut] = space[cut].div_ceil(block);
     // The results' axes, in the order of the partial buffers' own.
     let axes: Dims = match reduction.order {
-        FoldOrder::Serial => (kept..=cut).chain(0..kept).collect(),
+        FoldOrder::Serial | FoldOrder::Rows => (kept..=cut).chain(0..kept).collect(),
         FoldOrder::Lanes => (0..=cut).collect(),
     };
-    let dims: Dims = axes.iter().map(|&axis| results[axis]).collect();
-    let partial =
-        |&it: &BufferId| program.add_temporary(program[it].dtype, &dims, Reason::PartialResult);
-    let partials: SmallVec<[BufferId; 2]> = sketch.outputs.iter().map(partial).collect();
-
-    let mut last = Draft::over(&results);
-    for (&partial, &output) in partials.iter().zip(&sketch.outputs) {
-        let prim = program[partial].dtype.prim().expect("only numbers are reduced");
-        let map = Affine::selecting(cut + 1, axes.iter().copied());
-        let value = last.load(prim, Origin::Buffer(partial), 0, map);
-        last.store(output, 0, Affine::selecting(cut + 1, 0..kept), value);
-    }
-    let rest = Sketch {
-        entry: sketch.entry,
-        outputs: std::mem::replace(&mut sketch.outputs, partials.clone()),
-        job: Job::Reduce(Reduction {
-            space: results.clone(),
-            axes: cut + 1 - kept,
-            ..reduction.clone()
-        }),
-        drafts: vec![last],
+    let rest = take_outputs(program, sketch, &results, &axes);
+    let Sketch { job: Job::Reduce(reduction), outputs: partials, .. } = sketch else {
+        unreachable!("it is a reduction")
     };
 
     reduction.accumulate = sketch.drafts.iter().any(|it| it.extents[cut..] != space[cut..]);
@@ -303,7 +346,7 @@ fn cut_into_runs(program: &mut Program, sketch: &mut Sketch, run: usize) -> Opti
                 let mut draft = draft.clone();
                 let result = split_axis(&mut draft, cut, block, first..first + blocks, len);
                 let map = Affine::selecting(cut + 1, axes.iter().copied()).after(&result);
-                for (sink, &partial) in draft.sinks.iter_mut().zip(&partials) {
+                for (sink, &partial) in draft.sinks.iter_mut().zip(&*partials) {
                     (sink.buffer, sink.map) = (partial, map.clone());
                 }
                 sketch.drafts.push(draft);
@@ -311,6 +354,37 @@ fn cut_into_runs(program: &mut Program, sketch: &mut Sketch, run: usize) -> Opti
         }
     }
     Some(rest)
+}
+
+/// Gives a reduction partial results as its outputs, and returns the stage that folds those into the
+/// former ones. That runs over `space`, whose `axes` are those of the partial results.
+pub(super) fn take_outputs(
+    program: &mut Program,
+    sketch: &mut Sketch,
+    space: &Dims,
+    axes: &[usize],
+) -> Sketch {
+    let Job::Reduce(reduction) = &sketch.job else { unreachable!("it is a reduction") };
+    let (kept, rank) = (reduction.space.len() - reduction.axes, space.len());
+    let dims: Dims = axes.iter().map(|&axis| space[axis]).collect();
+    let (outputs, mut draft) = (sketch.outputs.clone(), Draft::over(space));
+    for output in &mut sketch.outputs {
+        let dtype = program[*output].dtype;
+        let partial = program.add_temporary(dtype, &dims, Reason::PartialResult);
+        let prim = dtype.prim().expect("only numbers are reduced");
+        let map = Affine::selecting(rank, axes.iter().copied());
+        let value = draft.load(prim, Origin::Buffer(partial), 0, map);
+        draft.store(std::mem::replace(output, partial), 0, Affine::selecting(rank, 0..kept), value);
+    }
+    let (space, axes) = (space.clone(), rank - kept);
+    let job = Job::Reduce(Reduction { space, axes, accumulate: false, ..reduction.clone() });
+    Sketch { entry: sketch.entry, outputs, job, drafts: vec![draft] }
+}
+
+/// The length of about equal blocks of up to `longest`. Where they are few, threads can share them evenly.
+fn even_block(len: usize, longest: usize) -> usize {
+    let blocks = len.div_ceil(longest);
+    if blocks < 16 { len.div_ceil(blocks.next_power_of_two()) } else { longest }
 }
 
 /// Replaces an axis by two: one over `blocks`, and one over the first `len` of each block's
@@ -340,11 +414,9 @@ fn split_axis(
 /// Where seams cut the folded axes, has the drafts add to results that a first draft sets up.
 fn start_from_identity(program: &Program, sketch: &mut Sketch) {
     let Job::Reduce(reduction) = &mut sketch.job else { unreachable!("it is a reduction") };
-    if program[sketch.outputs[0]].reason != Reason::PartialResult {
-        let kept = reduction.space.len() - reduction.axes;
-        let is_cut = |draft: &Draft| draft.extents[kept..] != reduction.space[kept..];
-        reduction.accumulate = sketch.drafts.iter().any(is_cut);
-    }
+    let kept = reduction.space.len() - reduction.axes;
+    let results: f64 = sketch.drafts.iter().map(|it| volume(&it.extents[..kept])).sum();
+    reduction.accumulate |= results != volume(&reduction.space[..kept]);
     if reduction.accumulate {
         let mut first = Draft::over(program[sketch.outputs[0]].dims());
         for (&output, fold) in sketch.outputs.iter().zip(&reduction.folds) {

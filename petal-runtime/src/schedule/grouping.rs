@@ -26,6 +26,10 @@ const MAX_OVERTAKEN: usize = 4;
 /// The most that a coarser stage may stretch a tick by, since a block is at least a tick long.
 const MAX_STRETCH: i64 = 8;
 
+/// What it costs a fold to start on a part of a row, and the part that makes this negligible.
+const ROW_RESTART_CYCLES: f64 = 60.0;
+const ROW_BYTES: f64 = 4096.0;
+
 pub(super) type Footprints = SmallVec<[Option<Footprint>; 4]>;
 
 /// A stage in a group.
@@ -448,6 +452,18 @@ fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut
             {
                 axis.seam_cycles += product.seam_cycles(&kernel.extents, own);
                 axis.least_block = axis.least_block.max(product.least_block(&kernel.extents, own));
+            }
+        }
+        // A cut across the rows that a fold goes down restarts each of them.
+        let step = output.layout.strides[footprint.axis].unsigned_abs() as f64;
+        let step_bytes = step * output.dtype.size() as f64;
+        if step_bytes < ROW_BYTES / 8.0 {
+            let folds_rows =
+                |it: &&Kernel| it.folding().is_some_and(|it| it.order == FoldOrder::Rows);
+            for kernel in stage.kernels().iter().filter(folds_rows) {
+                axis.seam_cycles +=
+                    ROW_RESTART_CYCLES * volume(&kernel.extents) / (positions * step);
+                axis.least_block = axis.least_block.max(ROW_BYTES / step_bytes);
             }
         }
         if output.layout.strides[footprint.axis].unsigned_abs() == 1 && !runs_along_fold {

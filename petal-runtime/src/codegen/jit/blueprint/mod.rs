@@ -134,6 +134,12 @@ impl Blueprint {
         self.vector >= self.folded
     }
 
+    /// Whether the folded loops, but for the last, run outside the vector loop.
+    pub fn folds_rows(&self) -> bool {
+        self.body.folding.as_ref().is_some_and(|folding| folding.order == FoldOrder::Rows)
+            && self.folded + 1 < self.loops.len()
+    }
+
     /// The level of the loop whose neighbouring iterations may share a trip with a vector's.
     pub fn row(&self) -> Option<usize> {
         row_level(self.folded, self.vector)

@@ -203,6 +203,16 @@ impl<'a, S: Select> Builder<'a, S> {
         });
     }
 
+    /// What memory holds for each store at each point.
+    fn held_results(&mut self, points: &[Point], width: Width) -> Vec<Value> {
+        let stores = self.plan.stores.iter().zip(&self.plan.body.results);
+        let places = points.iter().flat_map(|point| std::iter::repeat(point).zip(stores.clone()));
+        let load = |(point, (&site, &result))| {
+            self.load(site, point, self.stored_as(result, width.lanes), width.mask, None)
+        };
+        places.map(load).collect()
+    }
+
     /// Stores the finished value of each store at each point.
     fn store_totals(
         &mut self,
@@ -211,12 +221,11 @@ impl<'a, S: Select> Builder<'a, S> {
         mut totals: Vec<Value>,
         write: Write,
     ) {
-        let (stores, folding) = (self.plan.stores.len(), self.folding());
-        for (place, total) in totals.iter_mut().enumerate().filter(|_| folding.accumulate) {
-            let (point, store) = (&points[place / stores], place % stores);
-            let ty = self.stored_as(self.plan.body.results[store], width.lanes);
-            let held = self.load(self.plan.stores[store], point, ty, width.mask, None);
-            *total = self.combine(store, width.lanes, held, *total);
+        if self.folding().accumulate && !self.plan.folds_rows() {
+            for (place, held) in self.held_results(points, width).into_iter().enumerate() {
+                let store = place % self.plan.stores.len();
+                totals[place] = self.combine(store, width.lanes, held, totals[place]);
+            }
         }
         self.store_results(points, width.lanes, &totals, write);
     }
@@ -224,13 +233,27 @@ impl<'a, S: Select> Builder<'a, S> {
     /// Folds the elements of each lane of some points one by one.
     pub(super) fn fold_serially(&mut self, points: &[Point], width: Width, write: Write) {
         self.fold_and_store((points, width, write), |this, guards| {
-            let variables = &this.accumulators(points.len());
-            let levels = (this.plan.folded, this.plan.loops.len());
+            let variables = &match this.plan.folds_rows() {
+                true => this
+                    .held_results(points, width)
+                    .into_iter()
+                    .map(|it| this.isa.code().variable(it))
+                    .collect(),
+                false => this.accumulators(points.len()),
+            };
+            let end = this.plan.loops.len();
+            let levels = (if this.plan.folds_rows() { end - 1 } else { this.plan.folded }, end);
             this.folded_loops(levels, points, points.len(), &mut |this, points| {
                 this.accumulate(points, width, Totals { variables, guards }, None);
             });
             variables.iter().map(|&total| this.isa.code().pin(total)).collect()
         });
+    }
+
+    /// Sweeps along the results once for each few rows, which are thus read from end to end.
+    pub(super) fn fold_rows(&mut self, rows: &[Point]) {
+        let levels = (self.plan.folded, self.plan.loops.len() - 1);
+        self.folded_loops(levels, rows, UNROLLED_OPERATIONS, &mut Self::sweep);
     }
 
     /// Folds the elements of each of some points in vectors, and then the lanes of those.
@@ -264,7 +287,9 @@ impl<'a, S: Select> Builder<'a, S> {
         let counter = self.counter(self.plan.vector);
         if vectors > 1 {
             self.while_left(counter, vectors * width.lanes, vectors * width.lanes, |this, at| {
-                this.accumulate(&this.vectors_at(rows, at, vectors), width, totals, None);
+                let points = this.vectors_at(rows, at, vectors);
+                this.prefetch(&points);
+                this.accumulate(&points, width, totals, None);
             });
         }
         self.while_left(counter, width.lanes, width.lanes, |this, at| {

@@ -44,6 +44,7 @@ impl<S: Select> Builder<'_, S> {
     fn rows(&mut self, rows: &[Point]) {
         match self.plan.loops[self.plan.vector].extent {
             _ if self.plan.folds_lanes() => self.fold_lanes(rows),
+            _ if self.plan.folds_rows() => self.fold_rows(rows),
             Extent::Exactly(len) if usize::from(len) == self.plan.lanes => {
                 self.tile(rows, self.whole(), Write::Whole);
             }
@@ -52,7 +53,7 @@ impl<S: Select> Builder<'_, S> {
     }
 
     /// Goes along the vector loop, in several rows at once.
-    fn sweep(&mut self, rows: &[Point]) {
+    pub(super) fn sweep(&mut self, rows: &[Point]) {
         let counter = self.counter(self.plan.vector);
         let (lanes, tile) = (self.plan.lanes, self.tile);
         if tile.aligns {
@@ -124,7 +125,7 @@ impl<S: Select> Builder<'_, S> {
     }
 
     /// Asks once for each cache line of each prefetch that these points cover.
-    fn prefetch(&mut self, points: &[Point]) {
+    pub(super) fn prefetch(&mut self, points: &[Point]) {
         const LINE: usize = 64;
         let plan = self.plan;
         for &site in &plan.prefetches {

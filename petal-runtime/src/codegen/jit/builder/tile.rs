@@ -54,6 +54,9 @@ pub const UNROLLED_OPERATIONS: usize = 320;
 /// decoded instructions hold.
 const INTERLEAVED_OPERATIONS: usize = 1024;
 
+/// The operations for each live value from which a body is a chain that mostly waits for itself.
+const CHAIN_OPERATIONS: usize = 6;
+
 /// The size of a cache line.
 const LINE: usize = 64;
 
@@ -227,7 +230,10 @@ fn map_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, us
     // Long chains wait for their own results, so interleaving them is worth some spills.
     // Bodies that mostly load have short chains, and no loads or stores to spare.
     let fits = match demand.operations > 4 * plan.loads.len() {
-        true => 2 * demand.registers <= machine.vectors(),
+        true => {
+            2 * demand.registers <= machine.vectors()
+                || demand.operations >= CHAIN_OPERATIONS * demand.registers
+        }
         false => 3 * demand.registers_with_loads <= machine.vectors(),
     };
     let wanted = if fits { 4 } else { 2 };
@@ -245,7 +251,9 @@ fn fold_shape(plan: &Blueprint, demand: &Demand, machine: &Machine) -> (usize, u
         // Narrow vectors come with more units, which take more accumulators to keep busy.
         return (1, points.min(2 * vectors_in_line(machine).max(2)).min(reach));
     }
-    let Some(row) = plan.row() else { return (1, points.min(reach)) };
+    let Some(row) = plan.row().filter(|_| !plan.folds_rows()) else {
+        return (1, points.min(reach));
+    };
     if let Some(rows) = natural_rows(plan, demand) {
         return (rows, power_of_two_within(points / rows).min(reach));
     }
