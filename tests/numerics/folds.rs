@@ -1,4 +1,4 @@
-//! Reductions whose loops are shaped by the length of their rows.
+//! Loops that are shaped by the length of their rows, or by the values in them.
 
 use petal::{
     ndarray::{Axis, Ix3},
@@ -40,4 +40,25 @@ fn a_long_column_is_summed_about_as_well_as_pairwise() {
             assert!((f64::from(sum) / exact - 1.0).abs() < 5e-6, "{sum} is not {exact}");
         }
     }
+}
+
+/// Generated code takes a quicker way until it meets a rare value, and the portable engine never does.
+#[test]
+fn a_rare_argument_anywhere_in_a_row_changes_no_other_result() {
+    fn check<T: Float>(limit: f64) {
+        let rare = [0.0, -1.0, 1e-42, 1e-310, f64::INFINITY, f64::NAN, limit, -limit, 0.1 - limit];
+        let element = |(row, column): (usize, usize)| match column == row * 7 % 150 {
+            true => T::of(rare[row % rare.len()]),
+            false => T::of(0.01 + ((row * 150 + column) * 37 % 1000) as f64 * limit / 1030.0),
+        };
+        let x = lazy(petal::ndarray::Array2::from_shape_fn([64, 150], element));
+        let rows = x.slices(1, 0..149);
+        agreed(rows.exp() + (-&rows).exp());
+        agreed(rows.ln() * rows.log10() - rows.log2());
+        agreed(rows.powf(rows.reverse(0) * T::of(0.2)));
+        agreed(rows.ln().sum_axis(1));
+        agreed((-&rows).exp().max_axis(1));
+    }
+    check::<f32>(88.0);
+    check::<f64>(709.0);
 }

@@ -107,7 +107,7 @@ fn of_op<'a>(op: Op, operands: &[Val<'a>], y: Val<'a>) -> Partials<'a> {
         Op::Floor | Op::Ceil | Op::Trunc | Op::RoundTiesEven | Op::Bitcast => smallvec![],
         Op::Not | Op::And | Op::Or | Op::Xor | Op::Shl | Op::Shr => smallvec![],
         Op::Eq | Op::Ne | Op::Lt | Op::Le => smallvec![],
-        Op::Library(_) | Op::Patch(_) => unreachable!("only expansions call the library"),
+        Op::Library(_) | Op::Patch(_) | Op::Shortcut => unreachable!("only expansions have {op:?}"),
     }
 }
 

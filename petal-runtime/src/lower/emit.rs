@@ -91,14 +91,7 @@ impl Emitter {
             }
             return kernel;
         }
-        self.known.clear();
         self.loads.clear();
-        self.done.clear();
-        self.done.resize(draft.terms.len(), None);
-        let mut writer = Writer { emitter: self, program, draft, kernel: &mut kernel };
-        let values: SmallVec<[Emitted; 2]> =
-            draft.sinks.iter().map(|it| writer.emit(it.value)).collect();
-        let fault = writer.any(values.iter().map(|value| value.fault));
         let folding = match job {
             // The draft that starts an accumulation has no folded axes.
             Job::Reduce(it) if it.space.len() == draft.extents.len() => Some(Folding {
@@ -109,8 +102,16 @@ impl Emitter {
             }),
             _ => None,
         };
-        let results = values.iter().map(|value| value.value).collect();
-        let body = Body { steps: std::mem::take(&mut self.steps), results, fault, folding };
+        let mut write = |way| {
+            self.known.clear();
+            self.done.clear();
+            self.done.resize(draft.terms.len(), None);
+            let kernel = &mut kernel;
+            Writer { emitter: self, program, draft, kernel, way, has_shortcut: false, rare: None }
+                .body(folding.clone())
+        };
+        let (mut body, has_shortcut) = write(Way::Exact);
+        body.shortcut = has_shortcut.then(|| Arc::new(write(Way::Usual).0));
         kernel.action = Action::Body(match self.bodies.get(&body) {
             Some(known) => {
                 self.steps = body.steps;
@@ -157,15 +158,36 @@ fn access(source: &Source) -> Access {
     Access { buffer: buffer(*origin), part: *part, map: map.clone(), gathered: *gathered }
 }
 
+/// Which operand a body takes of each [`Op::Shortcut`].
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Exact,
+    Usual,
+}
+
 /// Writes the body of one kernel.
 struct Writer<'a> {
     emitter: &'a mut Emitter,
     program: &'a Program,
     draft: &'a Draft,
     kernel: &'a mut Kernel,
+    way: Way,
+    has_shortcut: bool,
+    /// Whether one of the shortcuts so far does not hold.
+    rare: Option<Reg>,
 }
 
 impl Writer<'_> {
+    /// The body, and whether it has a shortcut.
+    fn body(mut self, folding: Option<Folding>) -> (Body, bool) {
+        let values: SmallVec<[Emitted; 2]> =
+            self.draft.sinks.iter().map(|it| self.emit(it.value)).collect();
+        let fault = self.any(values.iter().map(|value| value.fault).chain([self.rare]));
+        let results = values.iter().map(|value| value.value).collect();
+        let steps = std::mem::take(&mut self.emitter.steps);
+        (Body { steps, results, fault, folding, shortcut: None }, self.has_shortcut)
+    }
+
     /// Emits a term after its operands, depth-first, which keeps few values alive at once.
     fn emit(&mut self, root: Reg) -> Emitted {
         self.emitter.stack.push(root);
@@ -195,6 +217,10 @@ impl Writer<'_> {
                 _ => SmallVec::new(),
             },
             Term::Gather { keys, .. } => keys.iter().rev().map(|key| key.position).collect(),
+            Term::Apply(Op::Shortcut, operands) => match self.way {
+                Way::Exact => [operands[1]].into_iter().collect(),
+                Way::Usual => [operands[2], operands[0]].into_iter().collect(),
+            },
             Term::Apply(_, operands) => operands.iter().rev().copied().collect(),
             Term::Within { value, index, .. } => [*index, *value].into_iter().collect(),
         }
@@ -227,6 +253,14 @@ impl Writer<'_> {
             }
             Term::Gather { source, keys } => {
                 return self.gather(*prim, &self.draft.sources[*source as usize], keys);
+            }
+            Term::Apply(Op::Shortcut, operands) => {
+                self.has_shortcut = true;
+                if self.way == Way::Exact {
+                    return self.get(operands[1]);
+                }
+                self.rare = self.any([self.rare, Some(self.get(operands[0]).value)]);
+                return self.get(operands[2]);
             }
             Term::Apply(op, operands) => return self.operation(*prim, *op, operands),
             Term::Within { value, index, range } => {

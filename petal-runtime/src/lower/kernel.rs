@@ -67,6 +67,9 @@ pub struct Body {
     pub fault: Option<Reg>,
     /// Present in reductions.
     pub folding: Option<Folding>,
+    /// A quicker body on the same loads, indices and scalars, which a back end may ignore. It gives
+    /// the same results unless its own `fault` is true.
+    pub shortcut: Option<Arc<Body>>,
 }
 
 /// The element of a buffer that each iteration touches.
@@ -135,7 +138,13 @@ impl Kernel {
             let load = |part| Typed { prim: as_bits(prim), instr: Step::Load(u32::from(part)) };
             let steps = parts.clone().map(load).collect();
             let results = parts.clone().map(|part| Reg(u32::from(part))).collect();
-            Action::Body(Arc::new(Body { steps, results, fault: None, folding: None }))
+            Action::Body(Arc::new(Body {
+                steps,
+                results,
+                fault: None,
+                folding: None,
+                shortcut: None,
+            }))
         });
         Self {
             extents: dims.clone(),

@@ -48,7 +48,7 @@ fn positions(dims: &[usize]) -> impl Iterator<Item = Vec<usize>> {
 fn body(prim: Prim, steps: Vec<Step>, folding: Option<Folding>) -> Arc<Body> {
     let results = smallvec![Reg(steps.len() as u32 - 1)];
     let steps = steps.into_iter().map(|instr| Typed { prim, instr }).collect();
-    Arc::new(Body { steps, results, fault: None, folding })
+    Arc::new(Body { steps, results, fault: None, folding, shortcut: None })
 }
 
 fn apply(op: Op, operands: &[u32]) -> Step {

@@ -56,7 +56,7 @@ pub(super) fn strip(op: Op, operand: Prim, result: Prim) -> Option<Strip> {
     let number = if operand == Prim::Bool { Prim::U8 } else { operand };
     match op {
         Op::Not if operand == Prim::Bool => lanes!(|a: u8| -> u8 { a ^ 1 }),
-        Op::Select => with!(unsigned T = unsigned(operand), {
+        Op::Select | Op::Shortcut => with!(unsigned T = unsigned(operand), {
             lanes!(|a: u8, b: T, c: T| -> T { if a != 0 { b } else { c } })
         }),
         Op::Cast | Op::Bitcast if op == Op::Bitcast || operand == result => {

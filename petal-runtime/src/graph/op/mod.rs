@@ -71,6 +71,9 @@ pub enum Op {
     Le,
     /// `if a { b } else { c }`, where `a` is a `bool`.
     Select,
+    /// [`Op::Select`], where `a` is rarely true and `b` is always right: `c` is a quicker way to the
+    /// same bits. Lowering takes it apart, so no kernel has one.
+    Shortcut,
     /// Rust's `as`, to the result's type. A `bool` casts to 0 or 1 of any numeric type, and
     /// [`super::Expr::expanded`] turns a cast to `bool` into `a != 0`.
     Cast,
@@ -111,8 +114,11 @@ impl Op {
     /// Applies this operation to the zero-extended bits of single values, with the types and panics
     /// of [`Self::strip`].
     pub fn eval(self, operand: Prim, result: Prim, bits: [u64; 3]) -> u64 {
-        let first =
-            if matches!(self, Self::Select | Self::Patch(_)) { Prim::Bool } else { operand };
+        let first = if matches!(self, Self::Select | Self::Shortcut | Self::Patch(_)) {
+            Prim::Bool
+        } else {
+            operand
+        };
         let lane = |at: usize, prim: Prim| {
             (&raw const bits[at]).cast::<u8>().wrapping_add(low_bytes(prim.size()))
         };

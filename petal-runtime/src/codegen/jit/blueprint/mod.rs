@@ -59,7 +59,7 @@ pub enum ScalarSlot {
 }
 
 /// Everything that code depends on.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Blueprint {
     /// The work of one iteration.
     pub body: Arc<Body>,

@@ -36,7 +36,7 @@ pub struct Lookup {
 }
 
 /// A buffer, or the integers, with a stride for each loop.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {
     /// `None` for an index.
     pub buffer: Option<Lookup>,

@@ -5,6 +5,7 @@
 
 use super::{
     Builder, Coordinate, Point, Width, moved_to,
+    steps::Values,
     tile::{UNROLLED_OPERATIONS, transposed_span},
 };
 use crate::{
@@ -87,7 +88,11 @@ impl<'a, S: Select> Builder<'a, S> {
         totals: Totals,
         repeated: Option<Value>,
     ) {
-        let batch = if self.tile.operations <= SHORT_BODY { 1 } else { points.len() };
+        let batch = if self.tile.operations <= SHORT_BODY && self.plan.body.fault.is_none() {
+            1
+        } else {
+            points.len()
+        };
         let variables = totals.variables.chunks(batch * self.plan.stores.len());
         for (points, variables) in points.chunks(batch).zip(variables) {
             self.accumulate_batch(points, width, Totals { variables, ..totals }, repeated);
@@ -103,7 +108,17 @@ impl<'a, S: Select> Builder<'a, S> {
         totals: Totals,
         repeated: Option<Value>,
     ) {
-        let mut values = self.evaluate(points, width);
+        let values = self.evaluate(points, width);
+        self.commit(|this| this.add_values(values, width, totals, repeated));
+    }
+
+    fn add_values(
+        &mut self,
+        mut values: Values,
+        width: Width,
+        totals: Totals,
+        repeated: Option<Value>,
+    ) {
         let body = &self.plan.body;
         for (place, &total) in totals.variables.iter().enumerate() {
             let (point, store) = (place / body.results.len(), place % body.results.len());
@@ -286,7 +301,7 @@ impl<'a, S: Select> Builder<'a, S> {
         let [first, last] = [&first, &last].map(|variables| Totals { variables, ..totals });
         let counter = self.counter(self.plan.vector);
         if vectors > 1 {
-            self.while_left(counter, vectors * width.lanes, vectors * width.lanes, |this, at| {
+            self.trips(counter, vectors * width.lanes, |this, at| {
                 let points = this.vectors_at(rows, at, vectors);
                 this.prefetch(&points);
                 this.accumulate(&points, width, totals, None);

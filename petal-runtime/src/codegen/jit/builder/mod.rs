@@ -11,6 +11,7 @@ mod control;
 mod fold;
 mod load;
 mod rows;
+mod shortcut;
 mod stencil;
 mod steps;
 mod store;
@@ -18,7 +19,7 @@ mod tile;
 
 use smallvec::SmallVec;
 
-use self::{control::Band, tile::Tile};
+use self::{control::Band, shortcut::Shortcut, tile::Tile};
 use super::{
     blueprint::{Blueprint, Site, Varying},
     machine::{Code, Instruction, Kind, Lanes, Select, Source, Value},
@@ -65,6 +66,7 @@ struct Builder<'a, S> {
     band: Option<Band>,
     /// An integer variable that stays 0 until an iteration is faulty.
     fault: Option<Value>,
+    shortcut: Shortcut<'a>,
 }
 
 /// Writes the function that runs a blueprint.
@@ -75,8 +77,21 @@ pub fn build<S: Select>(plan: &Blueprint, mut isa: S) -> Code<S::Opcode> {
     let (varies, computed) = (plan.varying(), fold::computed_steps(&plan.body));
     let tile = Tile::new(plan, &varies, &computed, isa.machine());
     let sides = stencil::sides(plan, tile.operations, isa.machine());
-    let mut builder =
-        Builder { isa, plan, varies, computed, tile, sides, tables, bounds, band: None, fault };
+    let quicker = plan.body.shortcut.clone().map(|body| Blueprint { body, ..plan.clone() });
+    let shortcut = quicker.as_ref().map_or(Shortcut::Absent, Shortcut::Open);
+    let mut builder = Builder {
+        isa,
+        plan,
+        varies,
+        computed,
+        tile,
+        sides,
+        tables,
+        bounds,
+        band: None,
+        fault,
+        shortcut,
+    };
     builder.outer_loops(0, &Point::from_elem(Coordinate::default(), plan.loops.len()));
     if tile.streams {
         builder.isa.fence();

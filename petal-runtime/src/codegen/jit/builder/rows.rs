@@ -117,11 +117,15 @@ impl<S: Select> Builder<'_, S> {
 
     fn whole_vectors(&mut self, rows: &[Point], counter: Counter, count: usize, write: Write) {
         let span = count * self.plan.lanes;
-        self.while_left(counter, span, span, |this, at| {
+        let trip = |this: &mut Self, at| {
             let points = this.vectors_at(rows, at, count);
             this.prefetch(&points);
             this.tile(&points, this.whole(), write);
-        });
+        };
+        match count > 1 && self.plan.body.folding.is_none() {
+            true => self.trips(counter, span, trip),
+            false => self.while_left(counter, span, span, trip),
+        }
     }
 
     /// Asks once for each cache line of each prefetch that these points cover.
@@ -260,6 +264,6 @@ impl<S: Select> Builder<'_, S> {
                 results.push(self.stored_value(&mut values, result, point));
             }
         }
-        self.store_results(points, width.lanes, &results, write);
+        self.commit(|this| this.store_results(points, width.lanes, &results, write));
     }
 }

@@ -39,7 +39,7 @@ fn case(
     let steps = steps.into_iter().map(|instr| Typed { prim: F64, instr }).collect();
     let axes = smallvec![Axis { len: rows, part: Some(rows) }, Axis { len: columns, part: None }];
     Case {
-        body: Arc::new(Body { steps, results, fault: None, folding }),
+        body: Arc::new(Body { steps, results, fault: None, folding, shortcut: None }),
         loops: Loops { axes, loads, stores: smallvec![store] },
         indices: Vec::new(),
         scalars: smallvec![],

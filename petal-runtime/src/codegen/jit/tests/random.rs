@@ -329,7 +329,13 @@ impl Maker {
         });
         Case {
             buffers: buffers.collect(),
-            body: Arc::new(Body { steps: self.steps, results: results.into(), fault, folding }),
+            body: Arc::new(Body {
+                steps: self.steps,
+                results: results.into(),
+                fault,
+                folding,
+                shortcut: None,
+            }),
             loops: Loops { axes: self.axes, loads: self.loads, stores: self.stores },
             indices: self.indices,
             scalars: self.scalars,

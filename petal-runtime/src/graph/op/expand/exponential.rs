@@ -90,20 +90,37 @@ pub(super) fn unless_tiny<'a>(x: Val<'a>, value: Val<'a>) -> Val<'a> {
     x.abs().lt(two_to(-2 - x.format().fraction)).select(x, value)
 }
 
+/// Below this magnitude `exp` is a normal number, and so is the power of two in it.
+pub(super) fn normal_limit(like: Val) -> f64 {
+    like.pick(86.0, 707.0)
+}
+
 pub(super) fn exp(x: Val) -> Val {
+    let exponent = Exponent::shifted(x, 0);
+    let usual = small_exp(exponent.remainder(x)) * exponent.power();
+    let is_rare = x.abs().gt(normal_limit(x));
     let x = x.at_least(-exp_limit(x)).at_most(exp_limit(x));
     let exponent = Exponent::wide(x, LOG2_E);
-    exponent.scale(small_exp(exponent.remainder(x)))
+    exponent.scale(small_exp(exponent.remainder(x))).usually(usual, is_rare)
+}
+
+fn small_exp_of_sum<'a>(exponent: Exponent<'a>, high: Val<'a>, low: Val<'a>) -> Val<'a> {
+    let (high, low) = (exponent.rough_remainder(high), exponent.k.mul_add(-ln_2_tail(high), low));
+    let r = high + low;
+    r.polynomial(&EXP).mul_add(r * r, low) + high + 1.0
 }
 
 /// `exp(high + low)`, where `low` is far below 1 unless the result is 0 or infinite.
 pub(super) fn exp_of_sum<'a>(high: Val<'a>, low: Val<'a>) -> Val<'a> {
     let x = high.at_least(-exp_limit(high)).at_most(exp_limit(high));
-    let low = x.eq(high).select(low, x.real(0.0));
     let exponent = Exponent::wide(x, LOG2_E);
-    let (high, low) = (exponent.rough_remainder(x), exponent.k.mul_add(-ln_2_tail(x), low));
-    let r = high + low;
-    exponent.scale(r.polynomial(&EXP).mul_add(r * r, low) + high + 1.0)
+    exponent.scale(small_exp_of_sum(exponent, x, x.eq(high).select(low, x.real(0.0))))
+}
+
+/// [`exp_of_sum`] within the [`normal_limit`].
+pub(super) fn normal_exp_of_sum<'a>(high: Val<'a>, low: Val<'a>) -> Val<'a> {
+    let exponent = Exponent::shifted(high, 0);
+    small_exp_of_sum(exponent, high, low) * exponent.power()
 }
 
 pub(super) fn exp2(x: Val) -> Val {

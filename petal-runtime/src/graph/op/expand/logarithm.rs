@@ -7,9 +7,10 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_2, LOG10_E};
 
 use super::{
     coefficients::{LN, LN_PRECISE},
-    exponential::{exp_of_sum, ln_2_tail, unless_tiny},
+    exponential::{exp_of_sum, ln_2_tail, normal_exp_of_sum, normal_limit, unless_tiny},
     value::{Val, two_to},
 };
+use crate::array::Prim;
 
 /// A positive, finite float as `2^k (1 + f)`.
 #[derive(Clone, Copy)]
@@ -106,20 +107,32 @@ fn with_special_values<'a>(x: Val<'a>, value: Val<'a>) -> Val<'a> {
     x.gt(0.0).select(x.lt(f64::INFINITY).select(value, x), edge)
 }
 
+/// Whether `x` is anything but a positive normal number. Two integer operations tell.
+fn is_special(x: Val) -> Val {
+    let signed = |number: f64| x.real(number).bitcast(x.pick(Prim::I32, Prim::I64));
+    let least = signed(x.format().least_normal());
+    // Raising the exponent carries infinities and NaNs out of its field, and leaves negatives low.
+    (x.bitcast(least.prim()) + least).lt(least + least)
+}
+
+/// The logarithm that `of` works out for a positive, finite number.
+fn logarithm<'a>(x: Val<'a>, of: impl Fn(Split<'a>) -> Val<'a>) -> Val<'a> {
+    with_special_values(x, of(Split::of(x))).usually(of(Split::of_normal(x)), is_special(x))
+}
+
 pub(super) fn ln(x: Val) -> Val {
-    let split = Split::of(x);
-    with_special_values(x, split.k.mul_add(LN_2, split.ln_significand()))
+    logarithm(x, |split| split.k.mul_add(LN_2, split.ln_significand()))
 }
 
 pub(super) fn log2(x: Val) -> Val {
-    let split = Split::of(x);
-    with_special_values(x, split.ln_significand().mul_add(LOG2_E, split.k))
+    logarithm(x, |split| split.ln_significand().mul_add(LOG2_E, split.k))
 }
 
 pub(super) fn log10(x: Val) -> Val {
-    let split = Split::of(x);
-    let tail = split.k * x.pick(-1.432_098_9e-8, -2.803_728_127_785_170_4e-18);
-    with_special_values(x, split.k.mul_add(LOG10_2, split.ln_significand().mul_add(LOG10_E, tail)))
+    logarithm(x, |split| {
+        let tail = split.k * x.pick(-1.432_098_9e-8, -2.803_728_127_785_170_4e-18);
+        split.k.mul_add(LOG10_2, split.ln_significand().mul_add(LOG10_E, tail))
+    })
 }
 
 /// `ln(u)` for the rounded `u = 1 + x`, plus what the rounding lost times the slope there.
@@ -158,6 +171,13 @@ pub(super) fn atanh(x: Val) -> Val {
 /// `exp(y ln |x|)`. An absolute error in the exponent is a relative one in the result, so the
 /// exponent is carried as a pair.
 pub(super) fn powf<'a>(x: Val<'a>, y: Val<'a>) -> Val<'a> {
+    let ln = Split::of_normal(x).precise_ln();
+    let exponent = Pair::product(y, ln.high);
+    let usual = normal_exp_of_sum(exponent.high, y.mul_add(ln.low, exponent.low));
+    any_powf(x, y).usually(usual, is_special(x) | !exponent.high.abs().lt(normal_limit(x)))
+}
+
+fn any_powf<'a>(x: Val<'a>, y: Val<'a>) -> Val<'a> {
     let a = x.abs();
     let ln = Split::of(a).precise_ln();
     // Every larger exponent gives the same, and a finite one keeps `(-1)^∞` from being NaN.

@@ -295,6 +295,11 @@ impl<'a> Val<'a> {
         self.apply(Op::Select, &[then, otherwise])
     }
 
+    /// This value, which has the bits of `usual` wherever `rare` is false.
+    pub fn usually(self, usual: Self, rare: Self) -> Self {
+        rare.apply(Op::Shortcut, &[self, usual])
+    }
+
     /// Keeps a NaN and ignores a NaN limit, which makes it one instruction on x86.
     pub fn at_most(self, limit: impl Operand<'a>) -> Self {
         self.gt(limit).select(limit.like(self), self)
