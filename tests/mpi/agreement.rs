@@ -19,7 +19,9 @@ use crate::{
 
 /// A back end that splits whatever has `small` elements, and sends long messages in parts.
 pub fn finely(small: usize, ghost_passes: u32) -> Backend {
-    Backend::mpi_with(Grain { small, ghost_passes, message_bytes: 1000 }).unwrap().debug(true)
+    Backend::mpi_with(Grain { small, ghost_passes, message_bytes: 1000, ..Grain::default() })
+        .unwrap()
+        .debug(true)
 }
 
 on_ranks!(

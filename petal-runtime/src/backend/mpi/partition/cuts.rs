@@ -99,12 +99,14 @@ struct Open<'a> {
     spent: f64,
     /// The most ghosts of any array so far.
     widest: f64,
+    /// How often that has grown.
+    depth: u32,
 }
 
 impl<'a> Open<'a> {
     fn new(outline: &'a Outline, seat: Seat) -> Self {
         let sweeps = seat.all().map(|_| Sweep::new(outline)).collect();
-        Self { sweeps, results: Vec::new(), spent: 0.0, widest: 0.0 }
+        Self { sweeps, results: Vec::new(), spent: 0.0, widest: 0.0, depth: 0 }
     }
 
     fn regions(&self, node: u32) -> Vec<Vec<Shape>> {
@@ -127,11 +129,13 @@ impl<'a> Open<'a> {
         };
         let passes = ghosts * work / elements / (work / ranks + grain.small as f64);
         // Where ghosts have just grown, a stencil reads the node, and little else is pending.
-        let patience = if ghosts > self.widest { 1.0 } else { 2.0 };
+        let has_grown = ghosts > self.widest;
         self.widest = self.widest.max(ghosts);
+        self.depth += u32::from(has_grown);
         if !matches!(it.form.kind(), Kind::Fuse(_)) {
             self.spent += passes;
         }
-        passes > MAX_GHOSTS || passes > 0.0 && self.spent > patience * f64::from(grain.ghost_passes)
+        let budget = f64::from(grain.ghost_passes) * if has_grown { 1.0 } else { 2.0 };
+        passes > MAX_GHOSTS || passes > 0.0 && self.spent > budget || self.depth >= grain.depth
     }
 }
