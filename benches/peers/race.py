@@ -14,14 +14,16 @@ import shlex
 import statistics
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from workload import Workload, load_workloads
+from workload import Inputs, Workload, load_workloads
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("numpy", "jax", "numba", "torch", "rust", "halide")
+GPU_PEERS = ("jax", "torch")
 NOT_IMPLEMENTED = 3
 
 # Every contestant's malloc keeps freed memory and uses huge pages. Without this, large
@@ -48,15 +50,17 @@ class Result:
 
 
 def environment(size: str, stock_malloc: bool) -> dict[str, str]:
-    tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC[size])
+    tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC.get(size, ()))
+    on_gpu = {"JAX_PLATFORMS": "cuda", "RACE_DEVICE": "cuda", "PETAL_BACKEND": "cuda"}
     env = {
         "PYTHONPYCACHEPREFIX": str(CACHE / "pycache"),
         "NUMBA_CACHE_DIR": str(CACHE / "numba"),
         "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "inductor"),
         "JAX_PLATFORMS": "cpu",
         "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512",
-        **({} if stock_malloc else {"GLIBC_TUNABLES": tunables}),
+        **({} if stock_malloc or not tunables else {"GLIBC_TUNABLES": tunables}),
         **os.environ,
+        **(on_gpu if size == "gpu" else {}),
     }
     return {k: v for k, v in env.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 
@@ -70,9 +74,10 @@ def peer_command(peer: str, workloads_dir: Path) -> list[str]:
     return [str(CACHE / "target/release/handwritten")]
 
 
-def petal_command() -> list[str]:
+def petal_command(size: str) -> list[str]:
     """Build Petal's entry, `examples/race`, as any user would: with no flag for this CPU."""
     build = ["cargo", "build", "--release", "--locked", "--example", "race"]
+    build += ["--features=cuda"] if size == "gpu" else []
     build += ["--message-format=json-render-diagnostics"]
     done = subprocess.run(build, cwd=HERE.parents[1], stdout=subprocess.PIPE, check=True)
     messages = map(json.loads, done.stdout.splitlines())
@@ -125,16 +130,30 @@ def run_contestant(
     return Result("ok", median, first, int(rss_kb) / 1024, error)
 
 
+def pose(workload: Workload, seed: int) -> tuple[Inputs, list[np.ndarray]]:
+    """The inputs, and the expected outputs."""
+    inputs = workload.inputs(np.random.default_rng(seed))
+    return inputs, workload.reference(inputs)
+
+
+def copy_bandwidth() -> float:
+    """The bytes that a copy within the GPU reads and writes in a second."""
+    return float(subprocess.check_output([sys.executable, str(HERE / "bandwidth.py")]))
+
+
 def race(
-    workload: Workload, commands: dict[str, list[str]], seed: int, rounds: int, env: dict[str, str]
+    workload: Workload,
+    problem: tuple[Inputs, list[np.ndarray]],
+    commands: dict[str, list[str]],
+    rounds: int,
+    env: dict[str, str],
 ) -> dict[str, Result]:
     with tempfile.TemporaryDirectory(prefix="race-") as directory:
         folder = Path(directory)
         (folder / "params.json").write_text(json.dumps(asdict(workload)))
-        inputs = workload.inputs(np.random.default_rng(seed))
+        inputs, want = problem
         for name, array in inputs.items():
             np.save(folder / f"in_{name}.npy", np.ascontiguousarray(array))
-        want = workload.reference(inputs)
         runs: dict[str, list[Result]] = {
             name: [] for name in commands if name == "petal" or name in workload.peers
         }
@@ -177,8 +196,8 @@ def summary(ratios: dict[str, float], total: int) -> str:
 def main() -> int:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("--only", metavar="A,B", help="workloads to run (default: all)")
-    cli.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
-    cli.add_argument("--size", choices=("small", "large"), default="small")
+    cli.add_argument("--peers", help=f"default: {','.join(PEERS)}, or those with a GPU")
+    cli.add_argument("--size", choices=("small", "large", "gpu"), default="small")
     cli.add_argument("--scale", type=float, default=1.0, help="multiplies the extents")
     cli.add_argument("--seed", type=int, default=0)
     cli.add_argument("--rounds", type=int, default=1, help="take turns; the fastest round counts")
@@ -194,23 +213,32 @@ def main() -> int:
     if not kinds:
         cli.error(f"no workloads in {args.workloads_dir}")
     names = args.only.split(",") if args.only else list(kinds)
-    peers = [peer for peer in args.peers.split(",") if peer]
-    for asked, known in ((names, kinds), (peers, PEERS)):
+    entered = GPU_PEERS if args.size == "gpu" else PEERS
+    peers = entered if args.peers is None else [peer for peer in args.peers.split(",") if peer]
+    for asked, known in ((names, kinds), (peers, entered)):
         if unknown := set(asked) - set(known):
             cli.error(f"unknown: {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
     needed = [peer for peer in peers if any(peer in kinds[name].peers for name in names)]
     commands = {peer: peer_command(peer, args.workloads_dir) for peer in needed}
-    commands["petal"] = shlex.split(args.petal) if args.petal else petal_command()
+    commands["petal"] = shlex.split(args.petal) if args.petal else petal_command(args.size)
+    workloads = [kinds[name].sized(args.size, args.scale) for name in names]
+    problems = (pose(workload, args.seed) for workload in workloads)
+    if args.size == "gpu":
+        commands["petal"].append("--resident")
+        bandwidth = copy_bandwidth()
+        print(f"copy bandwidth: {bandwidth / 1e9:.0f} GB/s", flush=True)
+        # NumPy takes minutes over these, so it does them all at once, before anything is timed.
+        with ThreadPoolExecutor() as pool:
+            problems = pool.map(lambda workload: pose(workload, args.seed), workloads)
 
     print(f"{'':<10}{'median':>11}{'first call':>12}{'peak RSS':>10}{'error':>9}")
     settings = {
         key: getattr(args, key) for key in ("size", "scale", "seed", "rounds", "stock_malloc")
     }
     records, ratios, failed = [], {}, False
-    for name in names:
-        workload = kinds[name].sized(args.size, args.scale)
+    for name, workload, problem in zip(names, workloads, problems, strict=True):
         results = race(
-            workload, commands, args.seed, args.rounds, environment(args.size, args.stock_malloc)
+            workload, problem, commands, args.rounds, environment(args.size, args.stock_malloc)
         )
         failed |= any(r.status in ("wrong", "failed") for r in results.values())
         times = {who: r.median_s for who, r in results.items() if r.median_s}
@@ -219,6 +247,9 @@ def main() -> int:
         if best and petal:
             ratios[name] = times[best] / petal
         show(workload, results, best, ratios.get(name))
+        if args.size == "gpu" and name == "triad" and petal:
+            moved = 3 * problem[1][0].nbytes
+            print(f"  petal reaches {moved / petal / bandwidth:.0%} of the copy bandwidth")
         record = {"workload": name, **settings, "params": asdict(workload), "best_peer": best}
         measured = {who: asdict(r) for who, r in results.items()}
         records.append({**record, "ratio": ratios.get(name), "results": measured})

@@ -22,6 +22,9 @@ struct Arguments {
     /// Time calls of a prepared `Evaluator`.
     #[arg(long)]
     evaluator: bool,
+    /// Leave inputs and results where the back end keeps them, such as on a GPU.
+    #[arg(long, conflicts_with = "evaluator")]
+    resident: bool,
     /// Also print the plan, to the standard error.
     #[arg(long)]
     explain: bool,
@@ -53,6 +56,9 @@ impl Contest for Race {
         let arrays = inputs.iter().map(|name| npy::read::<T>(path("in", name)));
         let arrays: Vec<Array<T>> = arrays.collect::<Result<_>>()?;
         let inputs: [LazyArray<T>; N] = std::array::from_fn(|at| lazy(arrays[at].clone()));
+        if self.arguments.resident {
+            persist(&inputs[..])?;
+        }
         if self.arguments.explain {
             eprintln!("{:#}", explain(&program(&inputs)[..]));
         }
@@ -61,6 +67,8 @@ impl Contest for Race {
             let unknowns = inputs.each_ref().map(unknown::<T>);
             let evaluator = Evaluator::new(&unknowns[..], &program(&unknowns)[..])?;
             time(start, || evaluator.call(&arrays[..]))?
+        } else if self.arguments.resident {
+            compute(time(start, || persist(&program(&inputs)[..]))?)?
         } else {
             time(start, || compute(&program(&inputs)[..]))?
         };

@@ -78,6 +78,7 @@ fn item_needs_rank_zero() {
 
 #[test]
 fn a_back_end_that_cannot_run_is_an_error() {
+    #[cfg(not(feature = "cuda"))]
     mentions(Backend::named("cuda"), &["`cuda`", "not part of this build", "reference, portable"]);
     mentions(Backend::named("avx3"), &["`avx3` does not exist"]);
 }

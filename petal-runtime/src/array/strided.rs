@@ -11,6 +11,7 @@ use std::sync::atomic::{Ordering, fence};
 use ndarray::{ArrayViewD, Axis, Dimension, IxDyn, ShapeBuilder};
 
 use super::fresh::Buffer;
+use super::layout::checked_len;
 use super::{DType, Element, Layout};
 
 /// Elements of one type at signed strides in shared memory. Cloning copies no element.
@@ -168,6 +169,16 @@ impl Strided {
                 self.layout.strides[axis].wrapping_mul(step as isize);
         }
         narrowed
+    }
+
+    /// The same row-major elements under other dims.
+    ///
+    /// # Panics
+    ///
+    /// If they are not row-major, or their number differs.
+    pub fn rearranged(self, dims: &[usize]) -> Self {
+        assert!(self.layout.is_row_major() && checked_len(dims) == Some(self.layout.len()));
+        Self { layout: Arc::new(Layout::row_major(dims)), ..self }
     }
 
     /// Borrows the elements as an ndarray view.

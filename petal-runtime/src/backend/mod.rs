@@ -1,6 +1,8 @@
 //! Back ends: a graph and its bindings in, computed arrays out.
 
 mod cache;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod engine;
 mod faults;
 mod looping;

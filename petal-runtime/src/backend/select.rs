@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+#[cfg(feature = "cuda")]
+use super::cuda::{Cuda, Gpu};
 #[cfg(feature = "mpi")]
 use super::mpi::{self, Cluster, Grain, World};
 use super::{Engine, Native, NativeSettings, Reference, testing::Testing};
@@ -31,6 +33,8 @@ enum Choice {
     Reference,
     Native(Target),
     Testing(Arc<[Backend]>),
+    #[cfg(feature = "cuda")]
+    Cuda(Arc<Gpu>, Option<crate::schedule::gpu::Forced>),
     #[cfg(feature = "mpi")]
     Mpi(&'static World, Grain),
 }
@@ -59,6 +63,10 @@ impl Backend {
                 Arc::new(Testing(backends.iter().map(|backend| backend.debug(true)).collect()))
             }
             Choice::Testing(backends) => Arc::new(Testing(backends.clone())),
+            #[cfg(feature = "cuda")]
+            Choice::Cuda(gpu, forced) => {
+                Arc::new(super::Remotely(Arc::new(Cuda::new(gpu.clone(), *forced, check))))
+            }
             #[cfg(feature = "mpi")]
             &Choice::Mpi(world, grain) => {
                 let settings = NativeSettings { target: Target::best(), check, forced: None };
@@ -104,6 +112,22 @@ impl Backend {
         if let Choice::Mpi(world, grain) = self.choice { Some((world, grain)) } else { None }
     }
 
+    /// Fused kernels on the first NVIDIA GPU that `CUDA_VISIBLE_DEVICES` allows. Results stay there
+    /// until the host reads them.
+    ///
+    /// It fails if there is no driver, GPU or NVRTC.
+    #[cfg(feature = "cuda")]
+    pub fn cuda() -> Result<Self> {
+        Ok(Self::on_gpu(Gpu::first()?, None))
+    }
+
+    /// The CUDA back end on any device, which cuts even small arrays if told to. For tests.
+    #[cfg(feature = "cuda")]
+    #[doc(hidden)]
+    pub fn on_gpu(gpu: Arc<Gpu>, forced: Option<crate::schedule::gpu::Forced>) -> Self {
+        Self::new(Choice::Cuda(gpu, forced), false)
+    }
+
     /// Runs every one of `backends`, and reports an error unless they agree.
     ///
     /// Results must have the same bits, NaN payloads aside. Floats that depend on a float sum or
@@ -123,13 +147,15 @@ impl Backend {
     pub fn available() -> Vec<Self> {
         let targets = Target::ALL.into_iter().rev().filter(|target| target.is_available());
         let native = targets.map(|target| Self::new(Choice::Native(target), false));
+        #[cfg(feature = "cuda")]
+        let native = native.chain(Self::cuda());
         std::iter::once(Self::reference()).chain(native).collect()
     }
 
-    /// The back end called `reference`, `portable`, `avx2`, `avx512` or `neon`, if this machine
-    /// runs it.
+    /// The back end called `reference`, `portable`, `avx2`, `avx512`, `neon` or `cuda`, if this
+    /// machine runs it.
     ///
-    /// `native` is the fastest of them, and `testing` compares them all.
+    /// `native` is the fastest on the CPU, and `testing` compares them all.
     pub fn named(name: &str) -> Result<Self> {
         let target = Target::ALL.into_iter().find(|&target| target_name(target) == name);
         let reason = match (name, target) {
@@ -144,6 +170,9 @@ impl Backend {
                 return Ok(Self::new(Choice::Native(target), false));
             }
             (_, Some(_)) => "needs instructions that this machine lacks",
+            #[cfg(feature = "cuda")]
+            ("cuda", _) => return Self::cuda(),
+            #[cfg(not(feature = "cuda"))]
             ("cuda", _) => "is not part of this build of Petal",
             _ => "does not exist",
         };
@@ -177,6 +206,8 @@ impl Backend {
             Choice::Reference => "reference",
             Choice::Native(target) => target_name(target),
             Choice::Testing(_) => "testing",
+            #[cfg(feature = "cuda")]
+            Choice::Cuda(..) => "cuda",
             #[cfg(feature = "mpi")]
             Choice::Mpi(..) => "mpi",
         }

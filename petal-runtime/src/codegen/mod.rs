@@ -1,6 +1,8 @@
 //! Code generation: a [`Nest`] in, something that runs any box of its iterations out.
 
 mod compiled;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod jit;
 mod nest;

@@ -28,10 +28,24 @@ pub(crate) use seams::{image, whole};
 pub(crate) use {draft::embedding, seams::within};
 
 use crate::{array::Layout, graph::Graph};
-use draft::Job;
+use draft::{Job, Sketch};
 
 /// Lowers a graph whose leaves have these layouts. A root without a destination is row-major.
 pub fn lower(graph: &Graph, leaves: &[Layout], destinations: &[Option<Layout>]) -> Program {
+    lower_by(reduction::shape, graph, leaves, destinations)
+}
+
+/// As [`lower`], but no reduction is cut into runs. It is for a scheduler that cuts them itself.
+pub fn lower_whole(graph: &Graph, leaves: &[Layout], destinations: &[Option<Layout>]) -> Program {
+    lower_by(reduction::keep_whole, graph, leaves, destinations)
+}
+
+fn lower_by(
+    shape_reduction: fn(&mut Program, Sketch, &mut Vec<Sketch>),
+    graph: &Graph,
+    leaves: &[Layout],
+    destinations: &[Option<Layout>],
+) -> Program {
     let (mut program, sketches) = fusion::fuse(graph, leaves, destinations);
     let sketches = order::order(&program, sketches);
     let sketches = merge::merge_siblings(&program, sketches);
@@ -39,7 +53,7 @@ pub fn lower(graph: &Graph, leaves: &[Layout], destinations: &[Option<Layout>]) 
     let mut shaped = Vec::new();
     for mut sketch in sketches {
         match sketch.job {
-            Job::Reduce(_) => reduction::shape(&mut program, sketch, &mut shaped),
+            Job::Reduce(_) => shape_reduction(&mut program, sketch, &mut shaped),
             Job::Evaluate => {
                 merge::merge_interleaved(&mut sketch);
                 shaped.push(sketch);

@@ -44,6 +44,21 @@ pub(super) fn shape(program: &mut Program, sketch: Sketch, stages: &mut Vec<Sket
     rest.into_iter().for_each(|rest| shape_loops(program, rest, stages));
 }
 
+/// As [`shape`], with each fold left whole, for threads that lie along the last axis of the results.
+pub(super) fn keep_whole(program: &mut Program, sketch: Sketch, stages: &mut Vec<Sketch>) {
+    let (products, mut rest) = product::separate(program, sketch, stages);
+    if let Some(Sketch { job: Job::Reduce(reduction), drafts, entry, .. }) = &mut rest
+        && let [draft] = &mut drafts[..]
+        && let Some(axis) = (reduction.space.len() - reduction.axes).checked_sub(1)
+    {
+        stages.extend(repack(program, draft, axis, *entry));
+    }
+    for mut sketch in products.into_iter().chain(rest) {
+        start_from_identity(program, &mut sketch);
+        stages.push(sketch);
+    }
+}
+
 /// A contraction packs its own factors and blocks its own sums. It is cut into runs only where its
 /// few results would leave threads idle.
 fn shape_product(program: &mut Program, mut sketch: Sketch, stages: &mut Vec<Sketch>) {

@@ -9,6 +9,8 @@ mod check;
 mod copies;
 mod excerpts;
 mod footprint;
+#[cfg(feature = "cuda")]
+pub mod gpu;
 mod group;
 mod grouping;
 mod memory;

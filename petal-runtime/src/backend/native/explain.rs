@@ -259,7 +259,8 @@ impl fmt::Debug for Explanation {
     }
 }
 
-struct Bytes(f64);
+/// Prints a size with its unit.
+pub(in crate::backend) struct Bytes(pub f64);
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

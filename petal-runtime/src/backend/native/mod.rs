@@ -16,9 +16,11 @@ use crate::{
     codegen::Target,
     error::Result,
     graph::Graph,
-    lower,
+    lower::{self, Program},
     schedule::{self, Caches, ForcedCuts, Schedule, Settings},
 };
+#[cfg(feature = "cuda")]
+pub(super) use explain::Bytes;
 pub use explain::Explanation;
 use plan::NativePlan;
 
@@ -57,9 +59,29 @@ impl Native {
 
     /// The schedule that `threads` workers would follow.
     pub fn schedule(&self, graph: &Graph, signature: &Signature, threads: usize) -> Schedule {
-        let NativeSettings { target, check, forced } = self.settings;
         let program = tracing::debug_span!("lower")
             .in_scope(|| lower::lower(graph, &signature.leaves, &signature.destinations));
+        self.schedule_program(program, signature, threads)
+    }
+
+    /// A plan for a part of another back end's program, whose roots are fresh. It passes faults on.
+    #[cfg(feature = "cuda")]
+    pub(super) fn plan_program(&self, program: Program) -> Arc<dyn Plan> {
+        let signature =
+            Signature { leaves: Vec::new(), destinations: vec![None; program.roots.len()] };
+        let threads = rayon::current_num_threads();
+        let schedule = self.schedule_program(program, &signature, threads);
+        let inner = Self { role: Role::Inner, ..Self::new(self.settings) };
+        Arc::new(NativePlan::new(schedule, &signature, &inner, threads))
+    }
+
+    fn schedule_program(
+        &self,
+        program: Program,
+        signature: &Signature,
+        threads: usize,
+    ) -> Schedule {
+        let NativeSettings { target, check, forced } = self.settings;
         if check {
             lower::check(&program);
         }

@@ -81,7 +81,7 @@ pub(super) fn around(dims: &[usize], axis: usize) -> [usize; 3] {
 }
 
 /// The same numbers in row-major order: the array itself, if they lie so.
-pub(super) fn row_major(array: &Strided) -> Result<Strided> {
+pub(in crate::backend) fn row_major(array: &Strided) -> Result<Strided> {
     if array.layout().is_row_major() {
         return Ok(array.clone());
     }

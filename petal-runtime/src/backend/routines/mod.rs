@@ -7,6 +7,9 @@ mod grid;
 mod scatter;
 mod sort;
 
+#[cfg(feature = "cuda")]
+pub(super) use grid::row_major;
+
 use crate::{
     array::Strided,
     error::{Location, Result},
