@@ -107,7 +107,8 @@ impl Board {
         notice.watching += missing;
         self.has_seats.store(true, Relaxed);
         drop(notice);
-        for board in std::iter::repeat_n(self, missing).cloned() {
+        for _ in 0..missing {
+            let board = self.clone();
             rayon::spawn(move || board.serve());
         }
     }
