@@ -13,7 +13,7 @@ use super::{
     trace::Site,
 };
 use crate::{
-    array::Prim,
+    array::{DType, Prim},
     error::Result,
     graph::{
         Instr, Key, Map, Op, Reg, Typed, Value,
@@ -91,7 +91,10 @@ fn results<'a>(map: &'a Map, site: &'a Site) -> impl Iterator<Item = (Reg, usize
 }
 
 fn add<'a>(sum: &mut Option<Val<'a>>, term: Val<'a>) {
-    *sum = Some(sum.map_or(term, |sum| sum + term));
+    *sum = Some(match *sum {
+        Some(sum) => term.negated().map_or_else(|| sum + term, |term| sum - term),
+        None => term,
+    });
 }
 
 /// Whether the copy of an expression keeps its faults.
@@ -163,7 +166,10 @@ impl<'a> Chain<'a> {
             Partial::Zero => return None,
             Partial::One => change,
             Partial::MinusOne => -change,
-            Partial::Times(factor) if self.is_unguarded(factor) => change * factor,
+            Partial::Times(factor) if self.is_unguarded(factor) => {
+                // A sign that stays outside makes the sum that follows a difference, for nothing.
+                change.negated().map_or_else(|| change * factor, |change| -(change * factor))
+            }
             Partial::Times(factor) => change.call(Function::ChainMul, &[factor]),
             Partial::Share(share) => share.call(Function::ChainMul, &[change]),
             Partial::Gate(factor) => factor.call(Function::GateMul, &[change]),
@@ -278,15 +284,35 @@ pub(super) fn pull(
             add(&mut sent[place].parts[usize::from(part)], cotangent);
         }
     }
+    for shared in &sent {
+        safe.share(shared, &sent);
+    }
     let mut made = Vec::new();
     let lone = given.iter().flatten().count() == 1;
     sent.iter().map(|sent| safe.send(sent, lone, &mut made)).collect()
 }
 
 /// A map that has been made, and the parts that it holds.
-type Made = ((crate::array::DType, [Option<Reg>; 2]), Access);
+type Made = ((DType, [Option<Reg>; 2]), Access);
 
 impl Chain<'_> {
+    /// Makes a map of a value that several plain reads are sent, as a stencil's neighbours are. It
+    /// will be stored, so whatever else is worked out from that value reads the map.
+    fn share(&self, sent: &Sent, all: &[Sent]) {
+        let [Some(value), None] = sent.parts else { return };
+        let extents = self.site.outputs[0].shape().dimensions();
+        let is_same = |it: &&Sent| {
+            it.parts[0].is_some_and(|it| it.reg() == value.reg())
+                && it.keys.is_empty()
+                && Readers::new(extents.clone(), &self.map.reads[it.read].map).reversed().is_none()
+        };
+        if !matches!(value.instr(), Instr::Load { .. }) && all.iter().filter(is_same).count() > 1 {
+            let formula = self.sheet.formula(DType::Prim(value.prim()), |_| Some(value));
+            let read = self.sheet.read(formula.over(&extents, self.site.at));
+            self.sheet.emitter.redefine(value, Instr::Load { read, part: 0 });
+        }
+    }
+
     /// `lone` says that the sheet's only cotangent is its read 0.
     fn send(&self, sent: &Sent, lone: bool, made: &mut Vec<Made>) -> Result<(usize, Term)> {
         let (read, at) = (&self.map.reads[sent.read], self.site.at);

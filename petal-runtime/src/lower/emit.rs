@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::{
     Access, Action, Body, Folding, Kernel, Program, Scalar, Stage, Step, Work,
     draft::{Draft, Job, Origin, Sink, Sketch, Source, Term},
+    product::resolved,
 };
 use crate::{
     array::Prim,
@@ -221,9 +222,25 @@ impl Writer<'_> {
                 Way::Exact => [operands[1]].into_iter().collect(),
                 Way::Usual => [operands[2], operands[0]].into_iter().collect(),
             },
-            Term::Apply(_, operands) => operands.iter().rev().copied().collect(),
+            Term::Apply(op, operands) => self.simplified(*op, operands).1.into_iter().rev().collect(),
             Term::Within { value, index, .. } => [*index, *value].into_iter().collect(),
         }
+    }
+
+    /// An operation with the same bits that spares a negation, or else the same one.
+    fn simplified(&self, op: Op, operands: &[Reg]) -> (Op, SmallVec<[Reg; 3]>) {
+        let negated = |term: Reg| match &self.draft.terms[resolved(self.draft, term).index()].instr {
+            Term::Apply(Op::Neg, operands) => Some(operands[0]),
+            _ => None,
+        };
+        let simpler = match (op, operands) {
+            (Op::Add, &[a, b]) => {
+                negated(b).map(|b| (Op::Sub, [a, b])).or_else(|| Some((Op::Sub, [b, negated(a)?])))
+            }
+            (Op::Sub, &[a, b]) => negated(b).map(|b| (Op::Add, [a, b])),
+            _ => None,
+        };
+        simpler.map_or_else(|| (op, operands.into()), |(op, operands)| (op, operands[..].into()))
     }
 
     fn is_inner(&self, reg: Reg) -> bool {
@@ -262,7 +279,10 @@ impl Writer<'_> {
                 self.rare = self.any([self.rare, Some(self.get(operands[0]).value)]);
                 return self.get(operands[2]);
             }
-            Term::Apply(op, operands) => return self.operation(*prim, *op, operands),
+            Term::Apply(op, operands) => {
+                let (op, operands) = self.simplified(*op, operands);
+                return self.operation(*prim, op, &operands);
+            }
             Term::Within { value, index, range } => {
                 let (value, index) = (self.get(*value), self.get(*index));
                 let outside = self.is_outside(index.value, *range);

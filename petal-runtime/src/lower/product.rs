@@ -65,7 +65,7 @@ pub(super) fn separate(
 }
 
 /// The term that a chain of inlined sources ends in.
-fn resolved(draft: &Draft, mut value: Reg) -> Reg {
+pub(super) fn resolved(draft: &Draft, mut value: Reg) -> Reg {
     while let Term::Source(source) = draft.terms[value.index()].instr
         && let Origin::Inlined(inner) = draft.sources[source as usize].origin
     {

@@ -37,6 +37,11 @@ impl Emitter {
         Val { emitter: self, reg, prim }
     }
 
+    /// Has a value come from an instruction without operands from now on.
+    pub fn redefine(&self, value: Val, instr: Instr) {
+        self.instrs.borrow_mut()[value.reg.index()].instr = instr;
+    }
+
     /// The expression of the instructions that `results` need.
     pub fn finish(&self, results: Vec<Reg>) -> Expr {
         let mut instrs = self.instrs.borrow().clone();
@@ -201,6 +206,12 @@ impl<'a> Val<'a> {
     /// The instruction that gives it.
     pub fn instr(self) -> Instr {
         self.emitter.instrs.borrow()[self.reg.index()].instr.clone()
+    }
+
+    /// The value that this one negates, if that is how it comes about.
+    pub fn negated(self) -> Option<Self> {
+        let Instr::Apply(Op::Neg, operands) = self.instr() else { return None };
+        Some(Self { reg: operands[0], ..self })
     }
 
     /// The bits of a constant.
