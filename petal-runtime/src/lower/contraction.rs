@@ -16,7 +16,7 @@ const MIN_PRODUCTS: f64 = 8192.0;
 
 /// The cycles that it takes to multiply and add, and to pack, one byte of elements.
 const MULTIPLY_CYCLES: f64 = 1.0 / 56.0;
-const PACK_CYCLES: f64 = 0.1;
+const PACK_CYCLES: f64 = 0.25;
 
 /// The rows or columns over which a block spreads the cost of packing the other factor.
 const MIN_BLOCK_SIDE: f64 = 240.0;

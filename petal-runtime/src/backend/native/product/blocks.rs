@@ -35,6 +35,8 @@ pub(super) struct Problem<T: 'static> {
     pub tiles: Tiles<T>,
 }
 
+const LINE: usize = size_of::<CacheLine>();
+
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct CacheLine {
@@ -47,7 +49,7 @@ struct Packed(Vec<CacheLine>);
 
 impl Packed {
     fn room<T>(&mut self, elements: usize) -> *mut T {
-        let lines = (elements * size_of::<T>()).div_ceil(size_of::<CacheLine>());
+        let lines = (elements * size_of::<T>()).div_ceil(LINE);
         if self.0.len() < lines {
             self.0.resize(lines, CacheLine { _bytes: [0; 64] });
         }
@@ -323,9 +325,9 @@ impl Panels {
         terms: &[Strip],
         to: *mut T,
     ) {
-        /// How many terms are packed for every strip before the next are: few enough that the
-        /// prefetchers follow their rows, and enough to use whole cache lines of a transposed factor.
-        const BAND: usize = 16;
+        /// How many terms are packed for every strip before the next are: few enough that their rows
+        /// stay in L1, and enough to fill whole cache lines of each panel.
+        const BAND: usize = 8;
         let Self { operand, width, depth, lane_step, term_step } = *self;
         let mut offsets = [0; MAX_DEPTH];
         let each = |run: &Strip| {
@@ -334,8 +336,25 @@ impl Panels {
         };
         offsets.iter_mut().zip(terms.iter().flat_map(each)).for_each(|(to, offset)| *to = offset);
         let band = if lane_step == 1 { BAND } else { depth };
+        let (all_offsets, first) = (&offsets, strips[0].offsets[operand]);
+        let span = strips[strips.len() - 1].offsets[operand] - first;
+        let is_dense =
+            operand == LEFT && lane_step == 1 && span == ((strips.len() - 1) * width) as isize;
         for (number, offsets) in offsets[..depth].chunks(band).enumerate() {
+            // Narrow panels go across the rows, which prefetchers follow badly. So the next band is fetched
+            // in the order of memory, a share with each panel.
+            let row_bytes = strips.len() * width * size_of::<T>();
+            let next = &all_offsets[depth.min((number + 1) * band)..depth];
+            let (mut row, mut byte) = (0, 0);
             for (panel, strip) in strips.iter().enumerate() {
+                for _ in
+                    0..if is_dense { (band * width * size_of::<T>()).div_ceil(LINE) } else { 0 }
+                {
+                    let Some(&offset) = next.get(row) else { break };
+                    prefetch(origin.wrapping_offset(first + offset).wrapping_byte_add(byte));
+                    (row, byte) =
+                        if byte + LINE < row_bytes { (row, byte + LINE) } else { (row + 1, 0) };
+                }
                 for lane in (0..width).step_by(LANES) {
                     let from =
                         origin.wrapping_offset(strip.offsets[operand] + lane as isize * lane_step);
