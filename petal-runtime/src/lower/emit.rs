@@ -222,14 +222,17 @@ impl Writer<'_> {
                 Way::Exact => [operands[1]].into_iter().collect(),
                 Way::Usual => [operands[2], operands[0]].into_iter().collect(),
             },
-            Term::Apply(op, operands) => self.simplified(*op, operands).1.into_iter().rev().collect(),
+            Term::Apply(op, operands) => {
+                self.simplified(*op, operands).1.into_iter().rev().collect()
+            }
             Term::Within { value, index, .. } => [*index, *value].into_iter().collect(),
         }
     }
 
     /// An operation with the same bits that spares a negation, or else the same one.
     fn simplified(&self, op: Op, operands: &[Reg]) -> (Op, SmallVec<[Reg; 3]>) {
-        let negated = |term: Reg| match &self.draft.terms[resolved(self.draft, term).index()].instr {
+        let negated = |term: Reg| match &self.draft.terms[resolved(self.draft, term).index()].instr
+        {
             Term::Apply(Op::Neg, operands) => Some(operands[0]),
             _ => None,
         };

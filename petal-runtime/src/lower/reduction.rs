@@ -300,7 +300,7 @@ fn streams_rows(program: &Program, draft: &Draft, row: std::ops::Range<usize>) -
     let streams = |(buffer, source): (BufferId, &Source)| {
         let (it, size) = (&program[buffer], program[buffer].dtype.size() as f64);
         volume(it.dims()) * 2.0 >= draft.volume()
-            && it.bytes() >= STREAMING_BYTES
+            && draft.volume() * size >= STREAMING_BYTES
             && stride(program, buffer, source, last) as f64 * size >= LONG_ROW_BYTES / 2.0
             && volume(&draft.extents[row.clone()]) * size >= LONG_ROW_BYTES / 2.0
     };

@@ -46,12 +46,14 @@ impl<S: Select> Builder<'_, S> {
             }
         }
         if let Some((step, flag)) = body.fault.zip(self.fault) {
-            for point in 0..points.len() {
-                let mask = self.held(&mut values, step, point);
-                let (old, any) = (self.isa.code().pin(flag), self.isa.any(mask.ty, mask.value));
-                let new = self.isa.int(IntOp::Or, old, any);
-                self.isa.code().assign(flag, new);
+            let Held { value: mut mask, ty } = self.held(&mut values, step, 0);
+            for point in 1..points.len() {
+                let other = self.held(&mut values, step, point).value;
+                mask = self.isa.combine_masks(Op::Or, ty, mask, other);
             }
+            let (old, any) = (self.isa.code().pin(flag), self.isa.any(ty, mask));
+            let new = self.isa.int(IntOp::Or, old, any);
+            self.isa.code().assign(flag, new);
         }
         values
     }

@@ -48,9 +48,10 @@ impl<'a> Split<'a> {
 
     /// `ln(1 + f)`, with `2s` written as `f - sf` so that the leading term is exact.
     fn ln_significand(self) -> Val<'a> {
-        let s = self.f / (self.f + 2.0);
-        let z = s * s;
-        s.mul_add(z.mul_add(z.polynomial(&LN), -self.f), self.f)
+        // With `-s` no step is a negation.
+        let minus_s = self.f / (self.f.real(-2.0) - self.f);
+        let z = minus_s * minus_s;
+        minus_s.mul_add(z.mul_add(z.polynomial(&LN), self.f), self.f)
     }
 
     /// The logarithm to about ten more bits than a float has.
