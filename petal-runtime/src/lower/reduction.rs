@@ -162,8 +162,12 @@ fn vector_axis(program: &Program, draft: &Draft, kept: usize, can_repack: bool) 
     let widest = draft.terms.iter().map(|term| term.prim.size()).max().unwrap_or(8);
     let lanes = VECTOR_BYTES / widest as f64;
     let folded = volume(&draft.extents[kept..]);
-    let is_operation = |term: &&crate::graph::Typed<Term>| matches!(term.instr, Term::Apply(..));
-    let arithmetic = 0.5 * (1 + draft.terms.iter().filter(is_operation).count()) as f64;
+    let operations = draft.terms.iter().map(|term| match term.instr {
+        Term::Apply(..) => 1.0,
+        Term::Gather { .. } => 2.0 * lanes,
+        _ => 0.0,
+    });
+    let arithmetic = 0.5 * (1.0 + operations.sum::<f64>());
     let cost = |axis: usize| {
         let load = |(buffer, source): (BufferId, &Source)| {
             let direct = match stride(program, buffer, source, axis) {

@@ -6,7 +6,7 @@
 use super::{Group, Place, Reach, Settings, StoreMode, Sweep};
 use crate::{
     index::Affine,
-    lower::{Access, Action, FoldOrder, Program, volume},
+    lower::{Access, Action, FoldOrder, Kernel, Program, volume},
 };
 
 /// With more streams than this, the next block would push the present one out of the cache.
@@ -37,7 +37,7 @@ pub(super) fn assign(settings: &Settings, program: &Program, places: &[Place], g
         (0..group.sweeps.len()).filter(|&at| size(&group.sweeps[at]) * 20.0 >= largest).collect();
 
     // Streaming stores come in bursts that nothing overlaps. Where memory is mostly idle, it is
-    // faster to fetch the lines that will be written. Elsewhere a fold is too short to host anything.
+    // faster to fetch the lines that will be written.
     let cycles: f64 = main.iter().map(|&at| group.sweeps[at].kernel.cycles()).sum();
     let is_idle = cycles > BYTE_CYCLES * bytes;
 
@@ -70,12 +70,14 @@ pub(super) fn assign(settings: &Settings, program: &Program, places: &[Place], g
         let as_host =
             |at: usize| Some((at, iterations(program, &group.sweeps[at], &group.sweeps[*owner])?));
         let slack = |at: usize| group.sweeps[at].kernel.cycles() / burden(at);
-        let hosts = main
-            .iter()
-            .copied()
-            .filter(|&at| at != *owner && (is_idle || group.sweeps[at].kernel.folding().is_none()))
-            .filter_map(as_host)
-            .take(MAX_HOSTS);
+        // A bare sum would only wait for its prefetches.
+        let has_time = |it: &Kernel| {
+            it.folding().is_none()
+                || it.cycles() > BYTE_CYCLES / 2.0 * program[access.buffer].bytes()
+        };
+        let others =
+            main.iter().copied().filter(|&at| at != *owner && has_time(&group.sweeps[at].kernel));
+        let hosts = others.filter_map(as_host).take(MAX_HOSTS);
         let Some((host, mut next)) = hosts.max_by(|a, b| slack(a.0).total_cmp(&slack(b.0))) else {
             continue;
         };
