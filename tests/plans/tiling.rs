@@ -114,6 +114,13 @@ fn recording_a_row_of_each_step_keeps_no_step() {
 }
 
 #[test]
+fn blocks_are_tall_enough_to_use_the_lines_of_a_transposed_array() {
+    let plan = on_threads(2, || stack(0, [grid(N), grid(N)]).transpose().explain());
+    let rows = &plan.schedule().unwrap().groups[0].axes[0];
+    assert!(rows.block.is_none_or(|rows| rows >= 32), "{plan}");
+}
+
+#[test]
 fn a_thousand_steps_need_no_more_grids_than_fifty() {
     for steps in [50, 1000] {
         let plan = plan(steps, jacobi);

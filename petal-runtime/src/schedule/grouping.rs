@@ -30,6 +30,9 @@ const MAX_STRETCH: i64 = 8;
 const ROW_RESTART_CYCLES: f64 = 60.0;
 const ROW_BYTES: f64 = 4096.0;
 
+/// The least that a block reads in one run of a transposed array.
+const TRANSPOSED_RUN_BYTES: f64 = 256.0;
+
 pub(super) type Footprints = SmallVec<[Option<Footprint>; 4]>;
 
 /// A stage in a group.
@@ -426,11 +429,26 @@ fn alone(program: &Program, stage: usize) -> (Member, Profile) {
     (member, profile)
 }
 
+/// The size of the elements of a load that is contiguous along an axis of a kernel's outputs, and
+/// is scattered along their rows.
+fn transposed_size(program: &Program, kernel: &Kernel, axis: usize) -> Option<usize> {
+    let stride = |access: &Access, iteration: usize| {
+        let rows = access.map.rows().zip(&program[access.buffer].layout.strides);
+        let terms = rows.map(|((_, row), &stride)| row[iteration].wrapping_mul(stride as i64));
+        terms.fold(0, i64::wrapping_add).unsigned_abs()
+    };
+    let across = Stride::of(kernel, axis).iteration.filter(|_| kernel.folding().is_none())?;
+    let along = (0..kernel.extents.len()).find(|&it| stride(&kernel.stores[0], it) == 1)?;
+    let is_transposed = |load: &&Access| stride(load, across) == 1 && stride(load, along) > 16;
+    kernel.loads.iter().find(is_transposed).map(|load| program[load.buffer].dtype.size().max(1))
+}
+
 fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut Profile) {
     let stage = &program.stages[member.stage];
     let output = &program[stage.outputs[0]];
     let mut foldings = stage.kernels().iter().filter_map(Kernel::folding);
     let runs_along_fold = foldings.any(|folding| folding.order == FoldOrder::Lanes);
+    let main = stage.kernels().iter().max_by_key(|it| volume(&it.extents) as u64);
     profile.cycles += cycles;
     profile.stages += 1;
     profile.kernels += stage.kernels().len();
@@ -465,6 +483,9 @@ fn add_to_profile(program: &Program, member: &Member, cycles: f64, profile: &mut
                     ROW_RESTART_CYCLES * volume(&kernel.extents) / (positions * step);
                 axis.least_block = axis.least_block.max(ROW_BYTES / step_bytes);
             }
+        }
+        if let Some(size) = main.and_then(|it| transposed_size(program, it, footprint.axis)) {
+            axis.least_block = axis.least_block.max(TRANSPOSED_RUN_BYTES / size as f64);
         }
         if output.layout.strides[footprint.axis].unsigned_abs() == 1 && !runs_along_fold {
             let bytes = output.dtype.size().max(1) as f64;

@@ -39,7 +39,7 @@ pub(super) struct AxisProfile {
     pub lag: f64,
     /// The most rows that one stage keeps from block to block.
     pub halo: f64,
-    /// The fewest positions in a block that suit its matrix products.
+    /// The fewest positions in a block that suit its matrix products and transposes.
     pub least_block: f64,
     /// Whether even a single shard has a seam, with itself.
     pub wraps: bool,
