@@ -176,3 +176,36 @@ on_ranks!(
         });
     }
 );
+
+on_ranks!(
+    [3],
+    fn a_small_sum_of_a_large_array_has_the_same_bits_on_every_rank() {
+        let x = noise(&[600, 600], 1).persist().unwrap();
+        let sums = x.crop(shape!(~ 100 ~ 100)).sum_axis(0).compute().unwrap();
+        // The ranks would be found to disagree if this constant differed between them.
+        lazy(sums).max().item().unwrap();
+    }
+);
+
+on_ranks!(
+    [4],
+    fn merging_axes_leaves_an_array_spread() {
+        let x = noise(&[3, 512, 512], 1).persist().unwrap();
+        let merged = x.rearrange([3, 512 * 512]).persist().unwrap();
+        assert!(pool::stats().peak_bytes < 3 * 512 * 512 * 8 * 8 / 10, "{:?}", pool::stats());
+        assert_eq!(merged.compute().unwrap().to_vec(), x.compute().unwrap().to_vec());
+    }
+);
+
+on_ranks!(
+    [2],
+    fn a_load_waits_for_the_rank_that_writes_the_file() {
+        let path = folder().join("late.npy");
+        if cluster::rank().unwrap() == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            with_backend(&Backend::native(), || npy::write(&path, &Array2::from_elem((9, 9), 2)))
+                .unwrap();
+        }
+        assert_eq!(npy::load::<i32>(&path).unwrap().sum().item().unwrap(), 162);
+    }
+);

@@ -28,6 +28,8 @@ pub(super) fn load(
     at: Location,
 ) -> Result<Value> {
     let work = |session: &mut Session| {
+        // Another rank may still be writing the file.
+        session.meet()?;
         let read = read_slab(path, dtype, session.seat(), grain);
         let (contents, array, held) = read.map_err(|problem| problem.in_file(path))?;
         let elements = held.into_elements(array.dims(), grain, session);
@@ -72,13 +74,21 @@ pub(super) fn save(
     at: Location,
 ) -> Result<()> {
     let slab = elements.storage::<Slab>();
-    let work = |session: &mut Session| match (slab, session.seat().rank) {
-        (None, 0) => write_whole(elements.clone().fetch()?),
-        (None, _) => Ok(()),
-        (Some(slab), 0) => lead(session, path, slab),
-        (Some(slab), _) => follow(session, path, slab),
+    let work = |session: &mut Session| {
+        // Another rank may still be reading the old file.
+        session.meet()?;
+        match (slab, session.seat().rank) {
+            (None, 0) => write_whole(elements.clone().fetch()?),
+            (None, _) => Ok(()),
+            (Some(slab), 0) => lead(session, path, slab),
+            (Some(slab), _) => follow(session, path, slab),
+        }
     };
-    Ok(world.together((("save", path, slab.map(|it| it.name)), Some(at)), grain, work)?)
+    Ok(world.together(
+        (("save", path, slab.map(|it| (it.name, &it.dims))), Some(at)),
+        grain,
+        work,
+    )?)
 }
 
 /// Makes the file, and puts it in place once every rank has written its part.
@@ -120,5 +130,8 @@ fn write_slab(file: &mut File, slab: &Slab, seat: Seat) -> Result<(), Problem> {
         rest = after;
     }
     // A network file system may report a full disk only now.
-    Ok(file.sync_data()?)
+    if file.metadata()?.is_file() {
+        file.sync_data()?;
+    }
+    Ok(())
 }

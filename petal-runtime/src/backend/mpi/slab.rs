@@ -51,7 +51,7 @@ impl Storage for Slab {
     /// Gathers the array on every rank.
     fn fetch(&self) -> Result<Strided> {
         let gather = |session: &mut Session| self.gather(session);
-        Ok(World::get()?.together((("gather", self.name), None), self.grain, gather)?)
+        Ok(World::get()?.together((("gather", self.name, &self.dims), None), self.grain, gather)?)
     }
 }
 

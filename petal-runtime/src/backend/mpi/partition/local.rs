@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    ArrayId, Outline, Seat,
+    ArrayId, Outline, Seat, Spread,
     outline::Role,
     phase::Part,
     region::{common, covers},
-    sweep::{Cone, Pull, counted_within, numbering, pulls},
+    sweep::{Cone, Pull, after_axes, counted_within, numbering, pulls, shared_axes},
 };
 use crate::{
     array::Layout,
@@ -218,6 +218,12 @@ impl Builder<'_> {
         inputs.read(port, within(&pull.map, held.ranges()))
     }
 
+    fn is_computed_by_all(&self, Pull { input, region, .. }: &Pull) -> bool {
+        self.outline.spread(*input) == Spread::Whole
+            && self.outline.node(input.node).role != Role::Leaf
+            && !region.is_empty()
+    }
+
     fn compute(&mut self, node: u32, region: &Shape) {
         let (outline, mut inputs) = (self.outline, Inputs::default());
         let (it, pulls) = (outline.node(node), pulls(outline, node, region));
@@ -232,6 +238,14 @@ impl Builder<'_> {
                 };
                 Kind::Fuse(pulls.iter().filter_map(piece).collect())
             }
+            // The order of a sum follows the layout of what it reads, and ranks must agree on it.
+            kind @ Kind::Reduce(_) if self.is_computed_by_all(&pulls[0]) => {
+                let Pull { input, region, .. } = &pulls[0];
+                let dense = Form::new(Kind::Rearrange, [self.array(*input, region)]);
+                let port = self.exactly(*input, region);
+                inputs.0.push(self.helper(dense, &[port]));
+                kind.clone()
+            }
             kind => {
                 inputs.0.extend(pulls.iter().map(|pull| self.exactly(pull.input, &pull.region)));
                 kind.clone()
@@ -242,11 +256,21 @@ impl Builder<'_> {
         let of_dims = |dims: &[usize]| [ArrayType { shape: Shape::from_dimensions(dims), dtype }];
         let port = match (&kind, it.role) {
             (Kind::Rearrange, _) => {
-                let (input, rows) = (outline.array(pulls[0].input), &pulls[0].region);
-                let mut map = numbering(&outline.array(first).dims(), region)
-                    .normalized(&region.dimensions());
-                *map.offset_mut(0) -= numbering(&input.dims(), rows).offset(0);
-                let line = Form::new(kind, of_dims(&[rows.dimensions().iter().product()]));
+                let (from, to) =
+                    (outline.array(pulls[0].input).dims(), outline.array(first).dims());
+                let (kept, mut dims) = (shared_axes(&from, &to), region.dimensions());
+                let rows = after_axes(&pulls[0].region, kept);
+                let numbers = numbering(&to[kept..], &after_axes(region, kept));
+                let skipped = numbers.offset(0) - numbering(&from[kept..], &rows).offset(0);
+                let mut map = Affine::selecting(to.len(), 0..kept);
+                map.push(
+                    skipped,
+                    std::iter::repeat_n(0, kept).chain(numbers.row(0).iter().copied()),
+                );
+                let map = map.normalized(&dims);
+                dims.truncate(kept);
+                dims.push(rows.dimensions().iter().product());
+                let line = Form::new(kind, of_dims(&dims));
                 let line = self.helper(line, &inputs.0);
                 self.helper(Form::view(self.array(first, region), map), &[line])
             }

@@ -53,6 +53,15 @@ pub(super) fn numbering(dims: &[usize], region: &Shape) -> Affine {
     numbers.after(&embedding(region.ranges()))
 }
 
+/// How many of its first axes a rearrangement leaves alone.
+pub(super) fn shared_axes(from: &[usize], to: &[usize]) -> usize {
+    from.iter().zip(to).take_while(|(from, to)| from == to).count()
+}
+
+pub(super) fn after_axes(region: &Shape, count: usize) -> Shape {
+    region.ranges()[count..].iter().copied().collect()
+}
+
 /// The least run of whole rows of an array of `dims` that has these row-major numbers.
 fn rows_holding(dims: &[usize], numbers: Range) -> Shape {
     let mut rows = Shape::from_dimensions(dims);
@@ -113,8 +122,12 @@ pub(super) fn pulls(outline: &Outline, node: u32, region: &Shape) -> SmallVec<[P
             dims(at).into_iter().enumerate().filter_map(range).collect()
         }),
         (Kind::Rearrange, _) => each_input(&|at| {
-            let numbers = numbering(&node.form.outputs()[0].dims(), region);
-            rows_holding(&dims(at), image_of(&region.dimensions(), &numbers).ranges()[0])
+            let (from, to) = (dims(at), node.form.outputs()[0].dims());
+            let kept = shared_axes(&from, &to);
+            let rest = after_axes(region, kept);
+            let numbers = image_of(&rest.dimensions(), &numbering(&to[kept..], &rest));
+            let rows = rows_holding(&from[kept..], numbers.ranges()[0]);
+            region.ranges()[..kept].iter().chain(rows.ranges()).copied().collect()
         }),
         _ => each_input(&|_| region.clone()),
     }
