@@ -8,9 +8,11 @@ mod blueprint;
 mod builder;
 mod cache;
 mod machine;
+mod narrow;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod pages;
+mod pairs;
 #[cfg(all(test, unix))]
 mod tests;
 #[cfg(target_arch = "x86_64")]
@@ -72,6 +74,12 @@ impl Kernel {
             (neon::Selector::default(), neon::Encoder::default())
         });
         let mut frame = Frame::default();
+        let narrowed = narrow::narrowed(nest).map(|body| (body, nest.loops.clone()));
+        let (body, loops) = narrowed.or_else(|| pairs::as_words(nest)).unzip();
+        let body = body.map(Arc::new);
+        let cheaper =
+            body.as_ref().zip(loops).map(|(body, loops)| Nest { body, loops, ..nest.clone() });
+        let nest = cheaper.as_ref().unwrap_or(nest);
         let blueprint = Blueprint::new(nest, machine, &mut frame);
         let code = cache::get_or_make(target, blueprint, |blueprint| {
             super::compiled::count_compilation();

@@ -204,7 +204,7 @@ fn take_vector_run(runs: &mut SmallVec<[Run; 4]>, nest: &Nest, uses: &Uses, lane
     runs.remove(best)
 }
 
-/// Makes innermost the run along which loads that are scattered along `vector` are contiguous, so
+/// Makes innermost the run along which loads that are scattered along `vector` are close, so
 /// that blocks of them can be transposed.
 fn choose_row(runs: &mut [Run], vector: Run, nest: &Nest, uses: &Uses) {
     if runs.len() < 2 {
@@ -213,7 +213,9 @@ fn choose_row(runs: &mut [Run], vector: Run, nest: &Nest, uses: &Uses) {
     let transposes = |run: &Run| {
         let mut pairs = run.accesses(nest, uses).zip(vector.accesses(nest, uses));
         run.len > 1
-            && pairs.any(|((row, size), (along, _))| row == size && !Stride::is_known(along, size))
+            && pairs.any(|((row, size), (along, _))| {
+                row != 0 && Stride::is_known(row, size) && !Stride::is_known(along, size)
+            })
     };
     if let Some(place) = runs.iter().rposition(transposes) {
         runs[place..].rotate_left(1);
@@ -237,7 +239,8 @@ fn lanes_along(run: Run, nest: &Nest, uses: &Uses, machine: &Machine) -> usize {
         widest = steps.map(|(step, _)| lane_size(nest.body, step)).fold(widest, usize::max);
     }
     // Narrow elements are only shuffled within a block.
-    let shuffled = accesses().filter(|&(stride, size)| size < 4 && stride != 0 && stride != size);
+    let steps = |stride, size| stride != 0 && stride != size && Stride::is_known(stride, size);
+    let shuffled = accesses().filter(|&(stride, size)| size < 4 && steps(stride, size));
     let limits = shuffled.map(|(_, size)| BLOCK / size as usize);
     limits.fold(machine.vector_bytes / widest, usize::min).min(power_of_two_within(run.len))
 }

@@ -195,15 +195,34 @@ pub fn narrowed_index(body: &Body, step: &Typed<Step>) -> Option<usize> {
     }
 }
 
+/// Whether a step is a number that the kernel is given, or a short way from such numbers.
+pub fn is_uniform(body: &Body, step: Reg) -> bool {
+    const MOST_STEPS: usize = 16;
+    let mut pending: SmallVec<[Reg; 8]> = [step][..].into();
+    for _ in 0..MOST_STEPS {
+        let Some(step) = pending.pop() else { return true };
+        match &body.steps[step.index()].instr {
+            Step::Const(_) | Step::Scalar(_) => {}
+            Step::Apply(_, operands) => pending.extend_from_slice(operands),
+            _ => return false,
+        }
+    }
+    false
+}
+
 /// The bytes that each lane takes while a step is computed. An index counts where it is read.
 fn lane_size(body: &Body, step: &Typed<Step>) -> usize {
     let size = step.prim.size();
     let operand_size = |operand: Reg| body.steps[operand.index()].prim.size();
     match &step.instr {
         Step::Index(_) => 1,
-        Step::Gather { offset, .. } => operand_size(*offset),
+        Step::Gather { offset, .. } => size.max(operand_size(*offset)),
         // Integers are divided as floats that hold them.
-        Step::Apply(Op::Div | Op::Rem, _) if step.prim.is_integer() => (2 * size).clamp(4, 8),
+        Step::Apply(Op::Div | Op::Rem, operands)
+            if step.prim.is_integer() && !is_uniform(body, operands[1]) =>
+        {
+            (2 * size).clamp(4, 8)
+        }
         Step::Apply(_, operands) if narrowed_index(body, step).is_none() => {
             size.max(operand_size(operands[0]))
         }

@@ -53,6 +53,7 @@ impl<S: Select> Builder<'_, S> {
                 self.isa.select(ty, less, then, otherwise)
             }
             Op::Div | Op::Rem if ty.prim.is_integer() => self.divide(op, ty, a, b),
+            Op::Rem => self.float_remainder(ty, a, b),
             Op::Mul if ty.size() == 1 => self.multiply_bytes(ty, a, b),
             Op::Shr if ty.prim.is_signed() => self.unless_negative(ty, a, |this, sign, flipped| {
                 let shifted = this.apply(op, ty.of(unsigned(ty.size())), &[flipped, b]);
@@ -114,6 +115,28 @@ impl<S: Select> Builder<'_, S> {
         let excess = self.shift(Op::Shr, words, either, 51);
         let is_large = self.compare(Op::Ne, words, excess, zero);
         self.call_where(is_large, op, ty, &[a, b], result)
+    }
+
+    /// Exact while the quotient is a small whole number, or one more where its rounding carried.
+    fn float_remainder(&mut self, ty: Lanes, a: Value, b: Value) -> Value {
+        let [size, divisor] = [a, b].map(|operand| self.apply(Op::Abs, ty, &[operand]));
+        let quotient = self.apply(Op::Div, ty, &[size, divisor]);
+        let whole = self.apply(Op::Trunc, ty, &[quotient]);
+        let back = self.apply(Op::Neg, ty, &[divisor]);
+        let rest = self.apply(Op::MulAdd, ty, &[whole, back, size]);
+        let zero = self.constant(ty.prim, 0);
+        let overshot = self.compare(Op::Lt, ty, rest, zero);
+        let excess = self.isa.select(ty, overshot, divisor, zero);
+        let rest = self.apply(Op::Add, ty, &[rest, excess]);
+        let sign = self.apply_by(Op::And, ty, a, sign_bit(ty));
+        let signed = self.apply(Op::Or, ty, &[rest, sign]);
+        let digits = if ty.size() == 4 { 23 } else { 52 };
+        let limit = self.constant(ty.prim, bits_of(ty.prim, (1u64 << digits) as f64));
+        let is_small = self.compare(Op::Lt, ty, quotient, limit);
+        let is_number = self.compare(Op::Eq, ty, rest, rest);
+        let is_exact = self.isa.combine_masks(Op::And, ty, is_small, is_number);
+        let is_hard = self.not(ty, is_exact);
+        self.call_where(is_hard, Op::Rem, ty, &[a, b], signed)
     }
 
     /// `usual`, but a call's result in the lanes of a mask. There is no call if it has none.

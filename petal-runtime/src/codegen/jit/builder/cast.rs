@@ -104,9 +104,13 @@ impl<S: Select> Builder<'_, S> {
         let least = if to.is_signed() { -two_to(bits) } else { 0.0 };
         let [least, limit] =
             [least, two_to(bits)].map(|x| self.constant(from.prim, bits_of(from.prim, x)));
-        let (is_number, zero) = (self.compare(Op::Eq, from, a, a), self.constant(from.prim, 0));
-        let number = self.isa.select(from, is_number, a, zero);
-        let number = self.apply(Op::Maximum, from, &[number, least]);
+        // NaN fails the test for being above the least number, which suits if that is 0.
+        let raised = (!to.is_signed()).then(|| self.isa.select_by_order(from, least, a, true));
+        let number = raised.flatten().unwrap_or_else(|| {
+            let (is_number, zero) = (self.compare(Op::Eq, from, a, a), self.constant(from.prim, 0));
+            let number = self.isa.select(from, is_number, a, zero);
+            self.apply(Op::Maximum, from, &[number, least])
+        });
         if to.size() < from.size() {
             let clamped = self.by_number(Op::Minimum, from, number, two_to(bits) - 1.0);
             return self.truncate(from, to, clamped);

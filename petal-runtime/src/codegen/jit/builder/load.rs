@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Builder, Coordinate, Point, cast::unsigned, tile::block_span};
 use crate::codegen::jit::{
     blueprint::{Site, Stride},
-    machine::{Address, BLOCK, Lanes, Pick, Select, Value},
+    machine::{Address, BLOCK, IntOp, Lanes, Pick, Select, Value},
 };
 
 impl<S: Select> Builder<'_, S> {
@@ -45,14 +45,30 @@ impl<S: Select> Builder<'_, S> {
     }
 
     /// The elements that are `offsets` from those of a site.
-    pub(super) fn gather(&mut self, site: Site, point: &Point, ty: Lanes, offsets: Value) -> Value {
+    pub(super) fn gather(
+        &mut self,
+        site: Site,
+        point: &Point,
+        ty: Lanes,
+        offset_ty: Lanes,
+        offsets: Value,
+    ) -> Value {
         let addresses = self.lane_addresses(site, point, ty.count, None);
-        let words = ty.of(unsigned(8));
         self.load_lanes(ty, &mut |this, lane| {
-            let (block, place) = this.block_of_lane(words, offsets, lane);
-            let offset = this.isa.int_of_lane(block, place);
+            let offset = this.int_of_offset(offset_ty, offsets, lane);
             Address { index: Some((offset, 1)), ..this.without_index(addresses[lane]) }
         })
+    }
+
+    /// A lane of `I64`s or of `U32`s. Those leave a vector in pairs.
+    pub(super) fn int_of_offset(&mut self, ty: Lanes, offsets: Value, lane: usize) -> Value {
+        let (block, place) = self.block_of_lane(ty, offsets, lane);
+        let word = self.isa.int_of_lane(block, place * ty.size() / 8);
+        match (ty.size(), place % 2) {
+            (8, _) => word,
+            (_, 0) => self.int_by(IntOp::And, word, u32::MAX.into()),
+            _ => self.int_by(IntOp::Shr, word, 32),
+        }
     }
 
     /// The block that holds a lane, and the lane's place in it.
@@ -147,20 +163,25 @@ impl<S: Select> Builder<'_, S> {
         })
     }
 
-    /// If the site is contiguous along a level on which the point has enough neighbours, loads
+    /// If the site takes small steps along a level on which the point has enough neighbours, loads
     /// square blocks for all of them and transposes those. The neighbours find the work done.
     fn load_transposed(&mut self, site: Site, point: &Point, ty: Lanes) -> Option<Value> {
         let (level, side) = (0..point.len()).find_map(|level| {
             let side = block_span(self.plan, site, ty.size(), level)?;
             (point[level].offset / side < point[level].span / side).then_some((level, side))
         })?;
-        let place = point[level].offset % side;
+        let Stride::Known(stride) = self.plan.stride(site, level) else { return None };
+        let (step, place) = (i32::from(stride) / ty.size() as i32, point[level].offset % side);
         let mut corner = point.clone();
         corner[level].offset -= place;
         let addresses = self.lane_addresses(site, &corner, ty.count, None);
         let vectors = (0..side).map(|lane| {
             self.join_blocks(ty, &mut |this, block| {
-                this.load_contiguous(Lanes { count: side, ..ty }, addresses[block * side + lane])
+                let (ty, first) = (Lanes { count: side, ..ty }, addresses[block * side + lane]);
+                match step {
+                    1 => this.load_contiguous(ty, first),
+                    _ => this.load_stepping(ty, first, step),
+                }
             })
         });
         let mut vectors: SmallVec<[Value; 4]> = vectors.collect();

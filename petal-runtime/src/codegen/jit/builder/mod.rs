@@ -16,6 +16,7 @@ mod stencil;
 mod steps;
 mod store;
 mod tile;
+mod uniform;
 
 use smallvec::SmallVec;
 

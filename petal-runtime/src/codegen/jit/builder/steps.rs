@@ -11,7 +11,7 @@ use crate::{
     codegen::{
         Tables,
         jit::{
-            blueprint::{ScalarSlot, narrowed_index, operands},
+            blueprint::{ScalarSlot, is_uniform, narrowed_index, operands},
             machine::{Address, IntOp, Lanes, Select, Value},
         },
     },
@@ -83,8 +83,18 @@ impl<S: Select> Builder<'_, S> {
                     operands.iter().map(|&operand| self.operand(values, operand, point, lanes));
                 let held: SmallVec<[Held; 3]> = held.collect();
                 let last = self.prim(operands[operands.len() - 1]);
-                let clamped = (*op == Op::Select).then(|| self.clamp(operands, &held)).flatten();
-                clamped.unwrap_or_else(|| self.operation(*op, last, self.prim(step), &held))
+                let special = match op {
+                    Op::Select => self.clamp(operands, &held),
+                    Op::Div | Op::Rem | Op::Shl | Op::Shr
+                        if last.is_integer() && is_uniform(body, operands[1]) =>
+                    {
+                        let value =
+                            self.apply_uniform(*op, held[0].ty, held[0].value, held[1].value);
+                        Some(Held { value, ..held[0] })
+                    }
+                    _ => None,
+                };
+                special.unwrap_or_else(|| self.operation(*op, last, self.prim(step), &held))
             }
             _ => {
                 let held = self.leaf(values, step, point);
@@ -148,9 +158,9 @@ impl<S: Select> Builder<'_, S> {
                 let (site, offsets) =
                     (self.plan.loads[load as usize], self.held(values, offset, point));
                 if self.varies[offset.index()] && width.lanes > 1 {
-                    self.gather(site, at, ty, offsets.value)
+                    self.gather(site, at, ty, offsets.ty, offsets.value)
                 } else {
-                    let offset = self.isa.int_of_lane(offsets.value, 0);
+                    let offset = self.int_of_offset(offsets.ty, offsets.value, 0);
                     self.load(site, at, ty, width.mask, Some(offset))
                 }
             }

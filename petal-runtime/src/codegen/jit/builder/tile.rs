@@ -126,8 +126,7 @@ pub fn transposed_span(plan: &Blueprint, level: usize) -> Option<usize> {
 /// The iterations of `level` in a block of a site, if blocks of it can be transposed.
 pub fn block_span(plan: &Blueprint, site: Site, size: usize, level: usize) -> Option<usize> {
     let transposes = matches!(plan.stride(site, plan.vector), Stride::Far(_))
-        && plan.stride(site, level) == Stride::Known(size as i8)
-        && size >= 4
+        && matches!(plan.stride(site, level), Stride::Known(stride) if stride != 0)
         && plan.lanes * size >= BLOCK;
     transposes.then_some(BLOCK / size)
 }
@@ -208,7 +207,8 @@ fn natural_rows(plan: &Blueprint, demand: &Demand) -> Option<usize> {
     let row = plan.row()?;
     let rows = match plan.loops[row].extent {
         Extent::Exactly(len) => len.into(),
-        _ => transposed_span(plan, row).filter(|&span| span <= plan.loops[row].reach.into())?,
+        _ => transposed_span(plan, row)
+            .filter(|&span| span.min(4) <= plan.loops[row].reach.into())?,
     };
     (rows * demand.operations <= UNROLLED_OPERATIONS).then_some(rows)
 }

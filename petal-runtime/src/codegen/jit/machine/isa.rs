@@ -156,7 +156,7 @@ pub trait Select {
     /// The second half of the lanes, as the first.
     fn upper_half(&mut self, ty: Lanes, vector: Value) -> Value;
     /// In each block, alternate lanes of `a` and `b`: those of their first halves, and those of
-    /// their second. Lanes have 4 or 8 bytes.
+    /// their second.
     fn zip(&mut self, ty: Lanes, a: Value, b: Value) -> [Value; 2];
     /// The widest vector that starts `start` bytes into `low` and goes on in `high`.
     fn window(&mut self, low: Value, high: Value, start: usize) -> Value;
@@ -170,6 +170,18 @@ pub trait Select {
     fn apply(&mut self, op: Op, ty: Lanes, operands: &[Value]) -> Option<Value>;
     /// `Shl` or `Shr` by less than the width. Logical shifts of 16 bits and more must exist.
     fn shift(&mut self, op: Op, ty: Lanes, vector: Value, amount: u32) -> Option<Value>;
+    /// `Shl` or `Shr` of every lane by the first 64 bits of `amount`, which may be of any size.
+    fn shift_all(&mut self, _op: Op, _ty: Lanes, _vector: Value, _amount: Value) -> Option<Value> {
+        None
+    }
+    /// The high halves of the products of unsigned lanes.
+    fn multiply_high(&mut self, _ty: Lanes, _a: Value, _b: Value) -> Option<Value> {
+        None
+    }
+    /// The products of the low halves of unsigned lanes.
+    fn multiply_halves(&mut self, _ty: Lanes, _a: Value, _b: Value) -> Option<Value> {
+        None
+    }
     /// A cast, which may give anything for a float that is out of the integer's range. It must
     /// exist between integers of different sizes, between floats, and between `I32` and floats.
     fn convert(&mut self, from: Lanes, to: Prim, vector: Value) -> Option<Value>;

@@ -56,6 +56,17 @@ proptest! {
     }
 
     #[test]
+    fn subscripts_match_the_portable_engine_in_32_bits(seed: u64) {
+        for (size, to) in [2, 2, 2, 4, 4, 4, 4, 8, 8, 16].into_iter().zip(NUMBERS) {
+            let mut maker = Maker::row(seed.wrapping_add(to as u64), 77);
+            maker.output(to, 1);
+            let subscript = maker.subscript(size);
+            let value = maker.apply(to, Op::Cast, &[subscript]);
+            assert_matches_portable(&maker.finish(&[value], None, None, StoreMode::Cached));
+        }
+    }
+
+    #[test]
     fn random_stencils_match_the_portable_engine(seed: u64) {
         assert_matches_portable(&random::stencil(seed));
     }
@@ -74,6 +85,20 @@ fn check_operation(op: Op, operands: &[Prim], result: Prim) {
         let operands: Vec<_> = operands.collect();
         let value = maker.apply(result, op, &operands);
         assert_matches_portable(&maker.finish(&[value], None, None, StoreMode::Cached));
+    }
+}
+
+#[test]
+fn divisions_and_shifts_by_one_number_match_the_portable_engine() {
+    for prim in NUMBERS.into_iter().filter(|prim| prim.is_integer()) {
+        for (seed, op) in (0..240).zip([Op::Div, Op::Rem, Op::Shl, Op::Shr].into_iter().cycle()) {
+            let mut maker = Maker::row(seed, if seed % 5 == 0 { 3 } else { 301 });
+            maker.output(prim, 1);
+            let by = if seed % 3 == 0 { Maker::constant } else { Maker::scalar };
+            let operands = [maker.load(prim), by(&mut maker, prim)];
+            let value = maker.apply(prim, op, &operands);
+            assert_matches_portable(&maker.finish(&[value], None, None, StoreMode::Cached));
+        }
     }
 }
 

@@ -215,16 +215,62 @@ impl Maker {
         self.push(I64, Step::Index(self.indices.len() as u32 - 1))
     }
 
+    pub fn scalar(&mut self, prim: Prim) -> Reg {
+        let bits = self.dice.bits(prim);
+        self.scalar_table.push(bits);
+        let in_table = ScalarSource::Table(self.scalar_table.len() as u32 - 1);
+        self.scalars.push(self.dice.pick(&[in_table, ScalarSource::Fixed(bits)]));
+        self.push(prim, Step::Scalar(self.scalars.len() as u32 - 1))
+    }
+
+    /// An `I64` made of indices, narrow keys and numbers, which often fits in 32 bits.
+    pub fn subscript(&mut self, size: usize) -> Reg {
+        if size <= 1 {
+            let narrow = self.dice.pick(&[I8, U8, I16, U16, I32, U32, Bool]);
+            return match self.dice.below(6) {
+                0 => self.constant(I64),
+                1 => self.scalar(I64),
+                2 | 3 => self.index(),
+                _ => {
+                    let key = self.load(narrow);
+                    self.apply(I64, Op::Cast, &[key])
+                }
+            };
+        }
+        let [a, b] = [size / 2; 2].map(|size| self.subscript(size));
+        let (shift, amount) =
+            (self.dice.pick(&[Op::Shl, Op::Shr]), self.dice.pick(&[3, 31, 32, 32, 40]));
+        match self.dice.below(10) {
+            0 => self.apply_by(I64, shift, a, amount),
+            1 => {
+                let unsigned = self.apply(U64, Op::Cast, &[a]);
+                let shifted = self.apply_by(U64, shift, unsigned, amount);
+                self.apply(I64, Op::Cast, &[shifted])
+            }
+            2 => {
+                let (test, c) = (self.dice.pick(&[Op::Lt, Op::Le, Op::Eq]), self.subscript(1));
+                let test = self.apply(Bool, test, &[a, c]);
+                self.apply(I64, Op::Select, &[test, a, b])
+            }
+            3 => {
+                let position = self.apply_by(I64, Op::Maximum, a, 0);
+                let position = self.apply_by(I64, Op::Minimum, position, GATHERED);
+                let (offset, load) =
+                    (self.apply_by(I64, Op::Mul, position, 2), self.input(I16, GATHERED as i64));
+                let element = self.push(I16, Step::Gather { load, offset });
+                self.apply(I64, Op::Cast, &[element])
+            }
+            _ => {
+                let (op, operands) = self.dice.pick(&closed_operations(I64));
+                self.apply(I64, op, &[a, b][..operands])
+            }
+        }
+    }
+
     fn leaf(&mut self, prim: Prim) -> Reg {
         match self.dice.below(8) {
             0 => self.constant(prim),
-            1 => {
-                let bits = self.dice.bits(prim);
-                self.scalar_table.push(bits);
-                let in_table = ScalarSource::Table(self.scalar_table.len() as u32 - 1);
-                self.scalars.push(self.dice.pick(&[in_table, ScalarSource::Fixed(bits)]));
-                self.push(prim, Step::Scalar(self.scalars.len() as u32 - 1))
-            }
+            1 => self.scalar(prim),
             2 | 3 if prim == I64 => self.index(),
             _ => self.load(prim),
         }

@@ -190,7 +190,7 @@ impl Select for Selector {
 
     fn zip(&mut self, ty: Lanes, a: Value, b: Value) -> [Value; 2] {
         [table::ZIP_LOW, table::ZIP_HIGH]
-            .map(|family| self.vector(family[by_precision(ty)], ty.bytes()).ordered(a, b).value())
+            .map(|family| self.vector(family[by_size(ty.prim)], ty.bytes()).ordered(a, b).value())
     }
 
     fn window(&mut self, low: Value, high: Value, start: usize) -> Value {
@@ -217,6 +217,26 @@ impl Select for Selector {
         };
         let draft = self.optional(families[by_size(ty.prim)], ty.bytes())?;
         Some(draft.register(vector).immediate(amount as i32).value())
+    }
+
+    /// Wider lanes shift each by its own amount just as fast.
+    fn shift_all(&mut self, op: Op, ty: Lanes, vector: Value, amount: Value) -> Option<Value> {
+        let family = match op {
+            _ if ty.size() != 2 => return None,
+            Op::Shl => table::SHIFT_ALL_LEFT,
+            _ if ty.prim.is_signed() => table::SHIFT_ALL_RIGHT_SIGNED,
+            _ => table::SHIFT_ALL_RIGHT,
+        };
+        Some(self.vector(family, ty.bytes()).register(vector).either_in(Bank::Xmm, amount).value())
+    }
+
+    fn multiply_high(&mut self, ty: Lanes, a: Value, b: Value) -> Option<Value> {
+        (ty.size() == 2)
+            .then(|| self.vector(table::MUL_HIGH_16, ty.bytes()).unordered(a, b).value())
+    }
+
+    fn multiply_halves(&mut self, ty: Lanes, a: Value, b: Value) -> Option<Value> {
+        (ty.size() == 8).then(|| self.vector(table::MUL_HALVES, ty.bytes()).unordered(a, b).value())
     }
 
     fn convert(&mut self, from: Lanes, to: Prim, vector: Value) -> Option<Value> {

@@ -206,6 +206,12 @@ pub const SHIFT_EACH_RIGHT_SIGNED: [Family; 4] = [
     both(VEX_Vpsravd_xmm_xmm_xmmm128, EVEX_Vpsravd_xmm_k1z_xmm_xmmm128b32),
     evex(EVEX_Vpsravq_xmm_k1z_xmm_xmmm128b64),
 ];
+pub const SHIFT_ALL_LEFT: Family =
+    both(VEX_Vpsllw_xmm_xmm_xmmm128, EVEX_Vpsllw_xmm_k1z_xmm_xmmm128);
+pub const SHIFT_ALL_RIGHT: Family =
+    both(VEX_Vpsrlw_xmm_xmm_xmmm128, EVEX_Vpsrlw_xmm_k1z_xmm_xmmm128);
+pub const SHIFT_ALL_RIGHT_SIGNED: Family =
+    both(VEX_Vpsraw_xmm_xmm_xmmm128, EVEX_Vpsraw_xmm_k1z_xmm_xmmm128);
 pub const BLEND: [Family; 4] = [
     both(VEX_Vpblendvb_xmm_xmm_xmmm128_xmm, EVEX_Vpblendmb_xmm_k1z_xmm_xmmm128),
     both(VEX_Vpblendvb_xmm_xmm_xmmm128_xmm, EVEX_Vpblendmw_xmm_k1z_xmm_xmmm128),
@@ -297,11 +303,15 @@ pub const STORE_32: Family = both(VEX_Vmovd_rm32_xmm, EVEX_Vmovd_rm32_xmm);
 pub const STORE_64: Family = both(VEX_Vmovq_xmmm64_xmm, EVEX_Vmovq_xmmm64_xmm);
 
 // Shuffles, and the rest.
-pub const ZIP_LOW: [Family; 2] = [
+pub const ZIP_LOW: [Family; 4] = [
+    both(VEX_Vpunpcklbw_xmm_xmm_xmmm128, EVEX_Vpunpcklbw_xmm_k1z_xmm_xmmm128),
+    both(VEX_Vpunpcklwd_xmm_xmm_xmmm128, EVEX_Vpunpcklwd_xmm_k1z_xmm_xmmm128),
     both(VEX_Vunpcklps_xmm_xmm_xmmm128, EVEX_Vunpcklps_xmm_k1z_xmm_xmmm128b32),
     both(VEX_Vunpcklpd_xmm_xmm_xmmm128, EVEX_Vunpcklpd_xmm_k1z_xmm_xmmm128b64),
 ];
-pub const ZIP_HIGH: [Family; 2] = [
+pub const ZIP_HIGH: [Family; 4] = [
+    both(VEX_Vpunpckhbw_xmm_xmm_xmmm128, EVEX_Vpunpckhbw_xmm_k1z_xmm_xmmm128),
+    both(VEX_Vpunpckhwd_xmm_xmm_xmmm128, EVEX_Vpunpckhwd_xmm_k1z_xmm_xmmm128),
     both(VEX_Vunpckhps_xmm_xmm_xmmm128, EVEX_Vunpckhps_xmm_k1z_xmm_xmmm128b32),
     both(VEX_Vunpckhpd_xmm_xmm_xmmm128, EVEX_Vunpckhpd_xmm_k1z_xmm_xmmm128b64),
 ];
@@ -313,6 +323,8 @@ pub const SHIFT_BYTES: Family = both(VEX_Vpsrldq_xmm_xmm_imm8, EVEX_Vpsrldq_xmm_
 pub const BLEND_CONSTANT: Family = vex(VEX_Vblendps_xmm_xmm_xmmm128_imm8);
 pub const MUL_HALVES: Family =
     both(VEX_Vpmuludq_xmm_xmm_xmmm128, EVEX_Vpmuludq_xmm_k1z_xmm_xmmm128b64);
+pub const MUL_HIGH_16: Family =
+    both(VEX_Vpmulhuw_xmm_xmm_xmmm128, EVEX_Vpmulhuw_xmm_k1z_xmm_xmmm128);
 pub const WINDOW_BYTES: Family =
     both(VEX_Vpalignr_xmm_xmm_xmmm128_imm8, EVEX_Vpalignr_xmm_k1z_xmm_xmmm128_imm8);
 pub const WINDOW_32: Family = evex(EVEX_Valignd_xmm_k1z_xmm_xmmm128b32_imm8);

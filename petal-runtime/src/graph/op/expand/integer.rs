@@ -28,10 +28,12 @@ pub(super) fn reverse_groups(a: Val, least: i64) -> Val {
     reversed.bitcast(a.prim())
 }
 
-/// Adds ever larger neighbouring groups. From bytes on no sum can carry, so masks can wait.
+/// Adds ever larger neighbouring groups. From nibbles on no sum can carry, so masks can wait.
 pub(super) fn count_ones(a: Val) -> Val {
     let sums = doubling(1, a).fold(a.bits(), |x, bits| match bits {
-        ..8 => (x & alternating(bits)) + (x >> bits & alternating(bits)),
+        1 => x - (x >> 1 & alternating(1)),
+        2 => (x & alternating(2)) + (x >> 2 & alternating(2)),
+        4 => (x + (x >> 4)) & alternating(4),
         _ => x + (x >> bits),
     });
     sums.cast(Prim::U32) & 0xff
