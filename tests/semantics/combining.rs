@@ -62,3 +62,18 @@ fn a_stack_has_the_first_start_and_the_common_step() {
     assert_eq!(*stacked(&[shape!(~ 0), shape!(~ 5 6), shape!(~ 0 4 3)]).shape(), shape!(~ 5 12 3));
     fails(stacked(&[shape!(~ 2), shape!(~ 0 4 2)]), &["steps differ"]);
 }
+
+#[test]
+fn a_long_list_of_patches_overwrites_in_order() {
+    let (mut expected, mut patches) = ([[0; 40]; 40], vec![full(shape!(~ 40 ~ 40), 0)]);
+    for number in 1..90 {
+        let (i, j, step) = (number * 7 % 31, number * 13 % 29, 1 + number % 5 / 4);
+        patches.push(full(shape!(~ i (i + 9) ~ j (j + 11) step), number));
+        for row in &mut expected[i..i + 9] {
+            row[j..j + 11].iter_mut().step_by(step).for_each(|it| *it = number);
+        }
+    }
+    check(overwrite(patches), expected);
+    let tile = |at: i64| full(shape!(~ (at / 150) (at / 150 + 1) ~ (at % 150) (at % 150 + 1)), at);
+    assert_eq!(overwrite((0..150 * 150).map(tile)).shape(), &shape!(~ 150 ~ 150));
+}

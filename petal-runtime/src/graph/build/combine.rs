@@ -104,15 +104,42 @@ pub fn fuse(values: &[Value], at: Location) -> Result<Value> {
     })
 }
 
-fn overwritten(values: &[Value]) -> Formed {
+/// The parts of some shapes, each with its number, that no later one covers.
+fn visible(layers: Vec<(usize, Shape)>) -> Result<Vec<(usize, Shape)>, ShapeError> {
     let mut parts: Vec<(usize, Shape)> = Vec::new();
-    for (input, value) in values.iter().enumerate() {
+    for (input, layer) in layers {
         let mut visible = Vec::with_capacity(parts.len() + 1);
         for (earlier, part) in parts {
-            visible.extend(part.difference(value.shape())?.into_iter().map(|rest| (earlier, rest)));
+            visible.extend(part.difference(&layer)?.into_iter().map(|rest| (earlier, rest)));
         }
-        visible.push((input, value.shape().clone()));
+        visible.push((input, layer));
         parts = visible;
+    }
+    Ok(parts)
+}
+
+/// [`visible`] is quadratic, so a long list first cuts the space into cells that few arrays meet.
+fn overwritten(values: &[Value]) -> Formed {
+    const FEW: usize = 16;
+    let layers: Vec<_> = values.iter().map(|value| value.shape().clone()).enumerate().collect();
+    let mut cells = vec![(Shape::fuse_all(values.iter().map(Value::shape))?, layers)];
+    let mut parts = Vec::new();
+    while let Some((cell, mut layers)) = cells.pop() {
+        layers.drain(..layers.iter().rposition(|(_, layer)| *layer == cell).unwrap_or(0));
+        if layers.len() <= FEW {
+            parts.extend(visible(layers)?);
+            continue;
+        }
+        let middle = &layers[layers.len() / 2].1;
+        for cell in cell.difference(middle)?.into_iter().chain([middle.clone()]) {
+            let mut within = Vec::new();
+            for (input, layer) in &layers {
+                if layer.intersects(&cell)? {
+                    within.push((*input, layer.intersection(&cell)?));
+                }
+            }
+            cells.push((cell, within));
+        }
     }
     joined("overwrite", values, &parts)
 }
