@@ -1,15 +1,10 @@
-//! The numerical library, each part beside what a Rust programmer would otherwise call.
+//! Large products beside the gemm crates, convolutions and spectra. The sweep has the rest.
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use petal::prelude::*;
-use rayon::prelude::*;
 
 fn normal<T: Float>(dims: &[usize], seed: u64) -> LazyArray<T> {
     random::normal(dims.to_vec(), seed).persist().unwrap()
-}
-
-fn elements<T: Scalar>(array: &LazyArray<T>) -> Vec<T> {
-    array.compute().unwrap().iter().copied().collect()
 }
 
 /// Times building and computing an array.
@@ -90,57 +85,17 @@ fn convolutions(criterion: &mut Criterion) {
     );
 }
 
-fn functions(criterion: &mut Criterion) {
-    let x = (random::uniform::<f64>([1 << 20], 1) * 20.0 + 0.01).persist().unwrap();
-    let (stored, mut results) = (elements(&x), elements(&x));
-    macro_rules! compare {
-        ($($function:ident)*) => {$(
-            criterion.bench_function(concat!(stringify!($function), "/std"), |bencher| {
-                bencher.iter(|| results.par_iter_mut().zip(&stored).for_each(|(y, x)| *y = x.$function()));
-            });
-            time(criterion, concat!(stringify!($function), "/petal"), || x.$function());
-        )*};
-    }
-    compare!(sin exp ln);
-}
-
-fn sorts(criterion: &mut Criterion) {
-    for (name, len) in [("small", 1 << 16), ("large", 1 << 24)] {
-        let x = normal::<f32>(&[len], 1);
-        let stored = elements(&x);
-        criterion.bench_function(&format!("sort/{name}/rayon"), |bencher| {
-            bencher.iter(|| stored.clone().par_sort_unstable_by(f32::total_cmp));
-        });
-        time(criterion, &format!("sort/{name}/petal"), || x.sort());
-    }
-    let (rows, line) = (normal::<f32>(&[1 << 16, 50], 1), normal::<f64>(&[1 << 22], 1));
-    time(criterion, "sort/rows", || rows.sort_axis(1));
-    time(criterion, "sort/f64", || line.sort());
-    time(criterion, "sort/argsort", || line.argsort());
-}
-
-fn routines(criterion: &mut Criterion) {
-    let keys = |len: usize, bins: f32| {
-        (random::uniform::<f32>([len], 1) * bins).cast::<u32>().persist().unwrap()
-    };
-    let (pixels, words) = (keys(1 << 24, 256.0), keys(1 << 14, 8192.0));
-    let (line, grid) = (normal::<f32>(&[1 << 24], 1), normal::<f32>(&[1 << 14, 1 << 10], 2));
-    time(criterion, "scatter/histogram", || zeros::<u32>([256]).scatter_add(0, &pixels, 1));
-    time(criterion, "scatter/rows", || zeros([8192, 1 << 10]).scatter_add(0, &words, &grid));
-    time(criterion, "gather/rows", || grid.gather(0, &words));
-    time(criterion, "cumsum/line", || line.cumsum_axis(0));
-    time(criterion, "cumsum/columns", || grid.cumsum_axis(0));
-    time(criterion, "random/normal", || random::normal::<f32>([1 << 24], 1));
+fn spectra(_criterion: &mut Criterion) {
     #[cfg(feature = "fft")]
     {
         let image = normal::<f32>(&[2048, 2048], 3);
-        time(criterion, "fft/image", || image.fft());
+        time(_criterion, "fft/image", || image.fft());
     }
 }
 
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10);
-    targets = products, convolutions, functions, sorts, routines
+    targets = products, convolutions, spectra
 }
 criterion_main!(benches);

@@ -35,15 +35,15 @@ measured!(Complex<f32>, Complex<f64> => |it| [it.re as f64, it.im as f64]);
 
 /// The relative L2 error. Any difference at all makes it positive.
 fn error<T: Measured>(got: &[T], want: &[T]) -> f64 {
-    let (mut difference, mut size) = (0.0, f64::MIN_POSITIVE);
+    let (mut difference, mut size) = (0.0f64, 1e-30f64);
     for (&got, &want) in got.iter().zip(want) {
         let ([a, b], [c, d]) = (got.coordinates(), want.coordinates());
         size += if c.is_finite() { c * c + d * d } else { 0.0 };
         if got != want && !(a.is_nan() && c.is_nan()) {
-            difference += (a - c).powi(2) + (b - d).powi(2) + 1e-100;
+            difference += (a - c).powi(2) + (b - d).powi(2) + f64::MIN_POSITIVE;
         }
     }
-    if got.len() == want.len() { (difference / size).sqrt() } else { f64::NAN }
+    if got.len() == want.len() { difference.sqrt() / size.sqrt() } else { f64::NAN }
 }
 
 /// The least time of a call, over about `budget` seconds.
@@ -167,10 +167,10 @@ pub fn normal_pair(bits: u64) -> [f32; 2] {
     [radius * sin, radius * cos]
 }
 
-/// A vector that nothing has cleared. `fill` must write all of it.
+/// A vector that nothing has cleared. Each element must be written before it is read.
 pub fn fresh<T: Copy>(len: usize, fill: impl FnOnce(&mut [T])) -> Vec<T> {
     let mut vector = Vec::with_capacity(len);
-    // SAFETY: the elements are plain numbers, which `fill` writes before anything reads them.
+    // SAFETY: the elements are plain numbers, which callers write before they read them.
     unsafe {
         fill(std::slice::from_raw_parts_mut(vector.as_mut_ptr(), len));
         vector.set_len(len);

@@ -85,9 +85,13 @@ def chart(runs: list[Run]) -> str:
         return f'<rect x="{x:g}" y="{y:g}" width="{width:g}" height="{height:g}" fill="{colour}"/>'
 
     parts = [box(0, 0, 720, bottom + 26, "white")]
-    parts.append(text(360, 20, "The best peer's time over Petal's: right of 1 is a win", "middle", 14))
+    parts.append(
+        text(360, 20, "The best peer's time over Petal's: right of 1 is a win", "middle", 14)
+    )
     for ratio in (2.0**power for power in range(least, most + 1)):
-        parts.append(box(x(ratio) - 0.5, top - 4, 1, bottom - top + 4, "#ddd" if ratio != 1 else "#000"))
+        parts.append(
+            box(x(ratio) - 0.5, top - 4, 1, bottom - top + 4, "#ddd" if ratio != 1 else "#000")
+        )
         parts.append(text(x(ratio), bottom + 16, f"{ratio:g}×", "middle"))
     for row, name in enumerate(names):
         parts.append(text(left - 10, top + pitch * row + bar * len(runs) / 2 + 4, name, "end"))
@@ -95,7 +99,10 @@ def chart(runs: list[Run]) -> str:
         colour, key = COLOURS[number % len(COLOURS)], left + 130 * number
         parts += [box(key, 32, 12, 10, colour), text(key + 17, 41, title(run), "start")]
         for name, ratio in it.items():
-            y, (start, end) = top + pitch * names.index(name) + bar * number, sorted((x(1), x(ratio)))
+            y, (start, end) = (
+                top + pitch * names.index(name) + bar * number,
+                sorted((x(1), x(ratio))),
+            )
             parts.append(box(start, y, end - start, bar - 1, colour))
             place, anchor = (end + 3, "start") if ratio >= 1 else (start - 3, "end")
             parts.append(text(place, y + bar - 2, f"{ratio:.2f}", anchor, 10))

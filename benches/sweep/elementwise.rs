@@ -47,7 +47,7 @@ macro_rules! methods {
 }
 
 macro_rules! real {
-    ($scene:ident, $scale:expr) => {
+    ($scene:ident, $($scale:tt)*) => {
         cases! { $scene, 0.0;
             eq(x, y): x.eq(y) => x == y;
             ne(x, y): x.ne(y) => x != y;
@@ -57,12 +57,19 @@ macro_rules! real {
             ge(x, y): x.ge(y) => x >= y;
             maximum(x, y): x.maximum(y) => x.max(y);
             minimum(x, y): x.minimum(y) => x.min(y);
-            select(x, y): select(x.lt(y), x, y * $scale) => if x < y { x } else { y * $scale };
+            select(x, y): select(x.lt(y + y), x, y) => if x < y + y { x } else { y };
         }
-        real!($scene, $scale; to_i8 i8, to_u8 u8, to_i16 i16, to_u16 u16, to_i32 i32, to_u32 u32);
-        real!($scene, $scale; to_i64 i64, to_u64 u64, to_f32 f32, to_f64 f64);
+        casts!($scene, [$($scale)*]; to_i8 i8, to_u8 u8, to_i16 i16, to_u16 u16, to_i32 i32);
+        casts!($scene, [$($scale)*]; to_u32 u32, to_i64 i64, to_u64 u64, to_f32 f32, to_f64 f64);
     };
-    ($scene:ident, $scale:expr; $($name:ident $type:ty),*) => {
+}
+
+/// Floats are scaled first, or they would all become 0.
+macro_rules! casts {
+    ($scene:ident, []; $($name:ident $type:ty),*) => {
+        cases! { $scene, 0.0; $($name(x, _): x.cast::<$type>() => x as $type;)* }
+    };
+    ($scene:ident, [$scale:expr]; $($name:ident $type:ty),*) => {
         cases! { $scene, 0.0; $($name(x, _): (x * $scale).cast::<$type>() => (x * $scale) as $type;)* }
     };
 }
@@ -114,7 +121,7 @@ macro_rules! floats {
 macro_rules! integers {
     ($setting:ident, $($type:ty)*; $signed:tt) => {$(
         let scene = $setting.scene::<$type>();
-        real!(scene, 1);
+        real!(scene,);
         methods!(scene, 0.0;
             wrapping_neg count_ones count_zeros leading_zeros trailing_zeros swap_bytes reverse_bits;
             abs_diff saturating_add saturating_sub saturating_mul);
@@ -152,7 +159,6 @@ macro_rules! integers {
     (@ $scene:ident unsigned) => {};
 }
 
-#[expect(clippy::identity_op, reason = "integers are cast unscaled")]
 pub fn cases(setting: Setting) {
     floats!(setting, f32, libm::erff);
     floats!(setting, f64, libm::erf);

@@ -1,7 +1,7 @@
 //! One formula through each way of stating it.
 
 use petal::{
-    ndarray::{Array2, ArrayViewD, Zip},
+    ndarray::{ArrayViewD, Axis, Zip},
     prelude::*,
 };
 
@@ -34,13 +34,9 @@ pub fn cases(scene: &Scene<f64>) {
         let evaluator = Evaluator::new((&x, &y), operators(&x, &y)).unwrap();
         scene.setting.duel.run(&name, 0.0, &|| evaluator.call((a, b)).unwrap(), &|| peer(a, b));
     }
-    let dims = scene.dims;
-    let copy = move |a: ArrayViewD<f64>| {
-        let a = a.into_dimensionality().unwrap();
-        Array2::from_shape_vec(dims, by_bands(dims, &|band, mut it| it.assign(&rows(a, band))))
-            .unwrap()
-    };
-    scene.case("interfaces custom", 0.0, &|x, _| x.custom(x.shape(), copy), &|a, _| {
-        copy(a.into_dyn()).into_raw_vec_and_offset().0
+    let sums = |a: ArrayViewD<f64>| a.sum_axis(Axis(0));
+    let width = [scene.dims.1];
+    scene.case("interfaces custom", 1e-12, &|x, _| x.custom(width, sums), &|a, _| {
+        sums(a.into_dyn()).into_raw_vec_and_offset().0
     });
 }

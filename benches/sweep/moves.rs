@@ -57,7 +57,7 @@ pub fn cases<T: Sample + Number>(scene: &Scene<T>) {
         crop: |x, _| x.crop(shape!(~ 1 (m - 1) ~ (n / 3) n)) => owned(columns(rows(x, 1..m - 1), n / 3..));
         every_other_row: |x, _| x.slices(0, shape!(~ 0 m 2).ranges()[0]) => owned(x.slice_move(s![..;2, ..]));
         every_other_column: |x, _| x.crop(shape!(~ m ~ 0 n 2)) => owned(columns(x, ALL.step_by(2)));
-        rearrange: |x, _| x.rearrange([n, m]) * T::one() => owned(x);
+        rearrange: |x, _| x.rearrange([n, m]) => owned(x);
         roll_rows: |x, _| x.roll(0, 1)
             => assemble((m, n), &[(0, ALL, rows(x, m - 1..m)), (1, ALL, rows(x, 0..m - 1))]);
         roll_columns: |x, _| x.roll(1, 1) => assemble(

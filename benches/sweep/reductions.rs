@@ -121,14 +121,20 @@ pub fn real<T: Sample + Real + num_traits::Bounded>(scene: &Scene<T>) {
         };
         of_bands(a, &band).into_iter().reduce(join).unwrap().into_iter().map(|it| it.1).collect()
     });
-    let columns: crate::scene::Peer<T, T> = &|a, _| sum.over(a, Some(0));
+    // A closure need not commute, so its peers keep the order of the elements.
+    let ordered = Fold {
+        line: |line, first| line.iter().fold(first, |a, &b| a + b),
+        axis: |a, axis, first| a.fold_axis(Axis(axis), first, |&a, &b| a + b).to_vec(),
+        ..sum
+    };
+    let columns: crate::scene::Peer<T, T> = &|a, _| ordered.over(a, Some(0));
     scene.case("reductions closure", TOLERANCE, &|x, _| x.reduce(|a, b| a + b), columns);
     scene.case("reductions tree_reduce", TOLERANCE, &|x, _| x.tree_reduce(|a, b| a + b), columns);
     scene.case(
         "reductions multireduce",
         TOLERANCE,
         &|x, _| x.multireduce(2, |a, b| a + b),
-        &|a, _| sum.over(a, None),
+        &|a, _| ordered.over(a, None),
     );
 }
 

@@ -126,7 +126,8 @@ impl<T: Sample> Input<T> {
             Layout::Step2 => noise(m, 2 * n).slice_move(s![.., ..;2]),
             Layout::Broadcast => noise(m, 1),
         });
-        Self { lazy: lazy(stored.clone()).broadcast_to([m, n]), stored }
+        let lazy = lazy(stored.clone());
+        Self { lazy: if stored.len() < m * n { lazy.broadcast_to([m, n]) } else { lazy }, stored }
     }
 
     pub fn view(&self) -> View<'_, T> {
