@@ -1,5 +1,6 @@
 //! The numerical library: keys, sorts, running sums, spectra, random arrays and matrix products.
 
+mod channels;
 mod faults;
 mod folds;
 #[cfg(feature = "fft")]

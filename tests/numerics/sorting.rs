@@ -81,3 +81,31 @@ fn any_axis_sorts_and_keeps_its_indices() {
     assert_eq!(agreed(zeros::<f32>([0, 3]).sort_axis(1)), []);
     mentions(x.argsort_axis(3).check(), &["no axis 3"]);
 }
+
+#[test]
+fn many_short_lines_sort() {
+    for len in [1, 2, 3, 9, 20, 21] {
+        let special = [f32::NAN, -f32::NAN, 0.0, -0.0, f32::INFINITY];
+        let number =
+            |bits: u64| special.get(bits as usize % 16).copied().unwrap_or((bits % 7) as f32);
+        let x = stored(&[37, len], 6, number);
+        assert_eq!(agreed(x.sort_axis(1)).len(), agreed(x.argsort_axis(1)).len());
+        let x = stored(&[37, len], 7, |bits| bits % 5 * (u64::MAX / 4));
+        assert_eq!(agreed(x.sort_axis(1)), agreed(x.gather_along(1, x.argsort_axis(1))));
+    }
+}
+
+#[test]
+fn text_sorts_along_any_axis() {
+    let letters = lazy([['b', 'é', 'a'], ['a', 'c', 'a']]);
+    assert_eq!(elements(letters.sort()), ['a', 'c', 'a', 'b', 'é', 'a']);
+    assert_eq!(elements(letters.sort_axis(1)), ['a', 'b', 'é', 'a', 'a', 'c']);
+    assert_eq!(elements(letters.argsort_axis(1)), [2, 0, 1, 0, 2, 1]);
+    let mut words: Vec<String> = noise(9000, 8).map(|bits| (bits % 999).to_string()).collect();
+    let x = lazy(words.clone());
+    words.sort();
+    assert!(elements(x.sort()) == words && elements(x.gather(0, x.argsort())) == words);
+    let rows = on_any_threads(|| x.rearrange([900, 10]).sort_axis(1));
+    assert!(rows.chunks(10).all(|row| row.is_sorted()));
+    mentions(x.sort_axis(1).check(), &["no axis 1"]);
+}

@@ -13,7 +13,7 @@ use super::{
     table::each_tuple,
 };
 use crate::{
-    array::{DType, Element},
+    array::{DType, Element, with_wide_vectors},
     error::Location,
     graph::{ElementFn, Node, Run, Value, build},
 };
@@ -154,7 +154,10 @@ impl<I: Row, O: Row, F: Fn(I) -> O + Send + Sync> ElementFn for RowFn<I, O, F> {
         // SAFETY: the caller vouches for the runs, whose strides were just checked.
         unsafe {
             match dense {
-                true => self.sweep::<true>(inputs, outputs, len),
+                true => with_wide_vectors(
+                    #[inline(always)]
+                    move || self.sweep::<true>(inputs, outputs, len),
+                ),
                 false => self.sweep::<false>(inputs, outputs, len),
             }
         }

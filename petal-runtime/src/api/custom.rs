@@ -8,7 +8,7 @@ use super::{Arrays, LazyArray, ToShape, arrays::Members, lazy_array::Attempt};
 use crate::{
     array::{Array, DType, Element, Strided},
     error::{Error, Location, Result},
-    graph::{ArrayFn, Value, build},
+    graph::{ArrayFn, Routine, Value, build},
     index::{Dims, Shape},
 };
 
@@ -86,7 +86,9 @@ fn viewing<A: Arrays + 'static, U: Element, R: Into<Array<U>>>(
 ) -> LazyArray<U> {
     let outline = members.outline.clone();
     let function = move |inputs: &[Strided]| function(outline.fill(inputs.iter(), A::views)).into();
-    LazyArray::build(|at| routine("custom", members.values()?, &*shape.to_shape()?, function, at))
+    LazyArray::build(|at| {
+        routine(Routine::USER, members.values()?, &*shape.to_shape()?, function, at)
+    })
 }
 
 impl<T: Element> LazyArray<T> {

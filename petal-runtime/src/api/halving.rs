@@ -1,25 +1,33 @@
 //! Reductions with a Rust closure, which follow the halving tree whatever the number of threads.
 //!
 //! The array is a matrix with a row for each index of axis 0. Bands of columns are reduced apart.
-//! Within a band the tree is followed down to blocks that fit the first-level cache, and only
-//! those are walked column by column.
+//! The top of the tree cuts a band into tasks. Each follows the tree down to a few rows, which it
+//! combines in vectors, or in a narrow band to blocks that it walks column by column.
 
 use std::{ops::Range, slice::from_ref, sync::Arc};
 
 use ndarray::ArrayD;
-use rayon::prelude::*;
 
 use super::{LazyArray, custom::routine};
 use crate::{
-    array::{Array, Element, Strided},
+    array::{Array, Element, Strided, with_wide_vectors},
+    backend::routines::share_out,
     error::Error,
     graph::build,
 };
 
 const BAND_COLUMNS: usize = 512;
-const BLOCK_ELEMENTS: usize = 8 * BAND_COLUMNS;
-/// Fewer elements than this are not worth handing to another thread.
-const TASK_ELEMENTS: usize = 8 * BLOCK_ELEMENTS;
+/// The fewest columns that are worth vectors, and with fewer, the rows that stay in cache.
+const WIDE: usize = 12;
+const BLOCK_ROWS: usize = 512;
+/// About the elements in a task.
+const TASK_ELEMENTS: usize = 1 << 14;
+
+/// The two halves of some rows. The lower takes the odd one.
+fn halves(rows: &Range<usize>) -> [Range<usize>; 2] {
+    let middle = rows.start + rows.len().div_ceil(2);
+    [rows.start..middle, middle..rows.end]
+}
 
 struct Matrix<'a, T, F> {
     elements: &'a [T],
@@ -51,31 +59,59 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
         }
     }
 
+    /// Reduces four to eight rows side by side.
+    fn rows(&self, rows: &Range<usize>, columns: &Range<usize>) -> Vec<T> {
+        let row = |row: usize| &self.elements[row * self.width..][columns.clone()];
+        let f = self.combine;
+        let few = |rows: Range<usize>| -> Vec<T> {
+            let [a, b] = [0, 1].map(|it| row(rows.start + it).iter().cloned());
+            let (c, d) = (row(rows.end - 2).iter().cloned(), row(rows.end - 1).iter().cloned());
+            match rows.len() {
+                2 => a.zip(b).map(|(a, b)| f(a, b)).collect(),
+                3 => a.zip(b).zip(d).map(|((a, b), d)| f(f(a, b), d)).collect(),
+                _ => a.zip(b).zip(c.zip(d)).map(|((a, b), (c, d))| f(f(a, b), f(c, d))).collect(),
+            }
+        };
+        let [low, high] = halves(rows).map(few);
+        self.join(low, high)
+    }
+
+    fn join(&self, low: Vec<T>, high: Vec<T>) -> Vec<T> {
+        with_wide_vectors(|| low.into_iter().zip(high).map(|(a, b)| (self.combine)(a, b)).collect())
+    }
+
     fn block(&self, rows: Range<usize>, columns: &Range<usize>) -> Vec<T> {
-        let size = rows.len() * columns.len();
-        if size <= BLOCK_ELEMENTS {
+        if rows.len() < 4 || (columns.len() < WIDE && rows.len() <= BLOCK_ROWS) {
             let reduce = |column| self.column(rows.start * self.width + column, rows.len());
             return columns.clone().map(reduce).collect();
         }
-        let middle = rows.start + rows.len().div_ceil(2);
-        let low = || self.block(rows.start..middle, columns);
-        let high = || self.block(middle..rows.end, columns);
-        let (low, high) =
-            if size < TASK_ELEMENTS { (low(), high()) } else { rayon::join(low, high) };
-        low.into_iter().zip(high).map(|(low, high)| (self.combine)(low, high)).collect()
+        if rows.len() <= 8 {
+            return self.rows(&rows, columns);
+        }
+        let [low, high] = halves(&rows).map(|rows| self.block(rows, columns));
+        self.join(low, high)
     }
 
     fn reduce(&self, height: usize) -> Vec<T> {
-        let band =
-            |start: usize| self.block(0..height, &(start..self.width.min(start + BAND_COLUMNS)));
-        if self.width <= BAND_COLUMNS {
-            return band(0);
+        let band_size = |rows: usize| rows * self.width.min(BAND_COLUMNS);
+        let bands = self.width.div_ceil(BAND_COLUMNS);
+        let mut parts = Vec::from_iter(std::iter::once(0..height));
+        while band_size(parts[0].len()) >= 2 * TASK_ELEMENTS && bands * parts.len() < 1024 {
+            parts = parts.iter().flat_map(halves).collect();
         }
-        let starts = (0..self.width).into_par_iter().step_by(BAND_COLUMNS);
-        let per_task = TASK_ELEMENTS.div_ceil(height * BAND_COLUMNS);
-        let bands: Vec<Vec<T>> = starts.with_min_len(per_task).map(band).collect();
+        let task = |task: usize| {
+            let first = task / parts.len() * BAND_COLUMNS;
+            let columns = first..self.width.min(first + BAND_COLUMNS);
+            self.block(parts[task % parts.len()].clone(), &columns)
+        };
+        let mut level: Vec<_> =
+            share_out(bands * parts.len(), 2 * band_size(parts[0].len()), &task).collect();
+        while level.len() > bands {
+            let mut below = level.into_iter();
+            level = std::iter::from_fn(|| Some(self.join(below.next()?, below.next()?))).collect();
+        }
         let mut reduced = Vec::with_capacity(self.width);
-        bands.into_iter().for_each(|band| reduced.extend(band));
+        level.into_iter().for_each(|band| reduced.extend(band));
         reduced
     }
 }

@@ -66,5 +66,5 @@ pub use optimise::{Adam, Sgd};
 pub use reduce::tree_reduce;
 pub use request::{Request, compute_async};
 pub use reshape::{Modifier, Reshaper, collapse, flatten, peel, permute};
-pub use sort::Precedence;
+pub use sort::{Precedence, Sortable};
 pub use substitute::{Unknown, substitute, unknowns};

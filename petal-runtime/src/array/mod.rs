@@ -34,6 +34,7 @@ mod strided;
 #[cfg(test)]
 mod tests;
 mod typed;
+mod wide;
 
 pub use dtype::{DType, Prim};
 pub use element::{Element, TypeOf};
@@ -43,5 +44,6 @@ pub use opaque::OpaqueType;
 pub use pool::{AllocError, Block};
 pub use strided::Strided;
 pub use typed::Array;
+pub(crate) use wide::with_wide_vectors;
 
 pub use crate::index::Dims;

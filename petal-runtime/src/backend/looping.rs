@@ -59,14 +59,25 @@ impl Stretch {
         Self { steps, graph, planned: None }
     }
 
-    fn plan(&mut self, engine: &dyn Engine, signature: Signature) -> Result<Arc<dyn Plan>> {
-        match &self.planned {
-            Some((planned, plan)) if *planned == signature => Ok(plan.clone()),
-            _ => {
-                let plan = engine.plan(&self.graph, &signature)?;
-                Ok(self.planned.insert((signature, plan)).1.clone())
-            }
+    /// The plan for these leaves, of which only the state can have changed its layout.
+    fn plan(
+        &mut self,
+        engine: &dyn Engine,
+        it: &Loop,
+        leaves: &[Strided],
+        rows: &[Row],
+    ) -> Result<Arc<dyn Plan>> {
+        let layouts = leaves.iter().map(Strided::layout);
+        if let Some((planned, plan)) = &self.planned
+            && planned.leaves.iter().zip(layouts.clone()).take(it.state).all(|(a, b)| a == b)
+        {
+            return Ok(plan.clone());
         }
+        let destinations = (0..it.state).map(|_| None).chain(rows.iter().map(Row::layout));
+        let signature =
+            Signature { leaves: layouts.cloned().collect(), destinations: destinations.collect() };
+        let plan = engine.plan(&self.graph, &signature)?;
+        Ok(self.planned.insert((signature, plan)).1.clone())
     }
 }
 
@@ -124,31 +135,43 @@ pub(super) fn run(engine: &dyn Engine, it: &Loop, call: Call) -> Result<Vec<Stri
         closures: call.closures.to_vec(),
         locations: it.locations.repeat(stretch.steps),
     };
+    // The leaves of a step keep their layouts, so they are made once and then pointed elsewhere.
+    let (shared, walked) = (bindings.leaves.len(), &call.inputs[it.walked()]);
+    let slice = |dtype, layout: Layout| {
+        // SAFETY: it is not read before it is pointed at a step's elements.
+        unsafe { Strided::borrowed(std::ptr::dangling::<u128>().cast(), dtype, layout) }
+    };
+    let row = |array: &Strided| {
+        let Layout { dims, strides } = array.layout();
+        slice(array.dtype(), Layout { dims: dims[1..].into(), strides: strides[1..].into() })
+    };
+    let number = slice(DType::of::<i64>(), Layout::row_major([]));
+    let of_step: Vec<Strided> = [number].into_iter().chain(walked.iter().map(row)).collect();
+    (0..stretch.steps).for_each(|_| bindings.leaves.extend_from_slice(&of_step));
     let mut done = 0;
     loop {
         if it.steps - done < stretch.steps {
             stretch = Stretch::new(it, it.steps - done);
+            bindings.leaves.truncate(shared + stretch.steps * of_step.len());
         }
         let steps = (done..done + stretch.steps).map(|done| it.step(done));
-        let numbers = Strided::from_vec(steps.clone().map(|step| step as i64).collect());
-        bindings.leaves.truncate(call.inputs.len() - it.rows);
-        for (at, step) in steps.clone().enumerate() {
-            bindings.leaves.push(numbers.index_axis(0, at));
-            let walked = call.inputs[it.walked()].iter();
-            bindings.leaves.extend(walked.map(|array| array.index_axis(0, step)));
+        let numbers: Vec<i64> = steps.clone().map(|step| step as i64).collect();
+        for (leaves, number) in bindings.leaves[shared..].chunks_mut(of_step.len()).zip(&numbers) {
+            let row = |array: &Strided| {
+                let pitch = array.layout().strides[0] * array.dtype().size() as isize;
+                array.as_ptr().wrapping_offset(*number as isize * pitch)
+            };
+            let origins =
+                [std::ptr::from_ref(number).cast()].into_iter().chain(walked.iter().map(row));
+            // SAFETY: the number and the rows have these layouts, and outlive the run.
+            leaves
+                .iter_mut()
+                .zip(origins)
+                .for_each(|(leaf, origin)| unsafe { leaf.rebind(origin) });
         }
         let rows: Vec<Row> =
             steps.flat_map(|step| collected.iter().map(move |array| Row { array, step })).collect();
-        let plan = stretch.plan(
-            engine,
-            Signature {
-                leaves: bindings.leaves.iter().map(|leaf| leaf.layout().clone()).collect(),
-                destinations: (0..it.state)
-                    .map(|_| None)
-                    .chain(rows.iter().map(Row::layout))
-                    .collect(),
-            },
-        )?;
+        let plan = stretch.plan(engine, it, &bindings.leaves, &rows)?;
         let destination = |row: &Row| match row.array.dtype().prim() {
             Some(_) => Destination::Given(row.address()),
             None => Destination::Fresh(None),

@@ -28,6 +28,13 @@ impl Origins {
             return;
         }
         let place = self.intervals().iter().take_while(|known| known.0 < new.0).count();
+        // Most are apart from their neighbours, and find room.
+        let is_apart = |known: &(u64, u64)| known.1 + 1 < new.0 || new.1 + 1 < known.0;
+        if self.len < INTERVALS && self.intervals().iter().all(is_apart) {
+            self.intervals[self.len] = new;
+            self.len += 1;
+            return (place + 1..self.len).rev().for_each(|at| self.intervals.swap(at - 1, at));
+        }
         let (before, after) = self.intervals().split_at(place);
         let (mut all, mut len) = ([(0, 0); INTERVALS + 1], 0);
         for &(first, last) in before.iter().chain([&new]).chain(after) {

@@ -24,6 +24,16 @@ pub enum Routine {
     Fourier(Transform),
 }
 
+impl Routine {
+    /// The name of a function of the user's own, which takes its arrays as they lie.
+    pub const USER: &str = "custom";
+
+    /// Whether it needs its inputs in row-major order, and would otherwise copy them.
+    pub fn walks_rows(&self) -> bool {
+        *self != Self::Custom(Self::USER)
+    }
+}
+
 /// The sign of the exponent in a Fourier transform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Transform {

@@ -69,10 +69,41 @@ struct Open {
     closures: Range<u32>,
 }
 
+/// The ports of arrays by their ids. Most graphs share so few that a search beats a hash.
+#[derive(Default)]
+struct Seen {
+    few: Vec<((usize, u32), Port)>,
+    more: HashMap<(usize, u32), Port>,
+}
+
+impl Seen {
+    const FEW: usize = 8;
+
+    #[inline]
+    fn get(&self, id: (usize, u32)) -> Option<Port> {
+        let found = self.few.iter().find(|it| it.0 == id).map(|it| it.1);
+        found.or_else(|| self.more.get(&id).copied())
+    }
+
+    /// The first port of an array stands.
+    #[inline]
+    fn insert(&mut self, id: (usize, u32), port: Port) {
+        match self.few.len() {
+            ..Self::FEW => self.few.push((id, port)),
+            _ => _ = self.more.entry(id).or_insert(port),
+        }
+    }
+
+    fn clear(&mut self) {
+        self.few.clear();
+        self.more.clear();
+    }
+}
+
 /// The stacks and the table of a walk, which can serve many walks.
 #[derive(Default)]
 pub struct Walk {
-    seen: HashMap<(usize, u32), Port>,
+    seen: Seen,
     pending: Vec<Pending>,
     open: Vec<Open>,
     /// Whether it goes on below a computed array that still has its history.
@@ -109,9 +140,10 @@ impl Snapshot {
         while let Some(pending) = walk.pending.pop() {
             match pending {
                 Pending::Known(port) => self.graph.roots.push(port),
-                Pending::New(value, Paths::Many) if walk.seen.contains_key(&value.id()) => {
-                    self.graph.roots.push(walk.seen[&value.id()]);
-                }
+                Pending::New(value, Paths::Many) => match walk.seen.get(value.id()) {
+                    Some(port) => self.graph.roots.push(port),
+                    None => self.open(value, Paths::Many, walk),
+                },
                 Pending::New(value, paths) => self.open(value, paths, walk),
             }
             while let Some(open) = walk.open.pop_if(|open| open.height == walk.pending.len()) {
@@ -164,7 +196,7 @@ impl Snapshot {
             if Arc::strong_count(&input.node) == 1 {
                 return Pending::New(input.clone(), Paths::One);
             }
-            let known = walk.seen.get(&input.id()).copied();
+            let known = walk.seen.get(input.id());
             known.map_or_else(|| Pending::New(input.clone(), Paths::Many), Pending::Known)
         }));
         drop(state);
@@ -189,7 +221,7 @@ impl Snapshot {
         let (form, edges) = (value.node.form(), first_edge..edges.len() as u32);
         if paths == Paths::Many {
             for output in 0..form.outputs().len() as u32 {
-                walk.seen.entry((value.id().0, output)).or_insert(Port::Node { entry, output });
+                walk.seen.insert((value.id().0, output), Port::Node { entry, output });
             }
         }
         entries.extend(once_with(|| Entry { form: form.clone(), edges, scalars, closures }));

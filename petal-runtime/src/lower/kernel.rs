@@ -106,6 +106,9 @@ pub enum Action {
     Call(u32),
     /// Clones an opaque element from the one load to the one store.
     Clone,
+    /// The running fold of the one load along the last axis, which is contiguous and never cut.
+    /// Only [`super::cumulate_in_kernels`] makes these.
+    Cumulate(Fold),
 }
 
 /// A box of iterations, and what each one does.
@@ -160,13 +163,18 @@ impl Kernel {
     pub fn folding(&self) -> Option<&Folding> {
         match &self.action {
             Action::Body(body) => body.folding.as_ref(),
-            Action::Call(_) | Action::Clone => None,
+            _ => None,
         }
     }
 
     /// How many axes, the first ones, have independent iterations.
     pub fn parallel_axes(&self) -> usize {
         self.extents.len() - self.folding().map_or(0, |folding| folding.axes)
+    }
+
+    /// Whether a call may cover just a part of an axis of its outputs.
+    pub fn can_cut(&self, axis: usize) -> bool {
+        !matches!(self.action, Action::Cumulate(_)) || axis + 1 < self.extents.len()
     }
 
     /// Whether it adds to what an earlier kernel of its stage has written.
@@ -204,7 +212,11 @@ impl Kernel {
             return contraction.cycles(&self.extents);
         }
         let iterations = super::volume(&self.extents);
-        let Action::Body(body) = &self.action else { return CYCLES_PER_CALL * iterations };
+        let body = match &self.action {
+            Action::Body(body) => body,
+            Action::Cumulate(_) => return 1.5 * iterations,
+            Action::Call(_) | Action::Clone => return CYCLES_PER_CALL * iterations,
+        };
         let step = |step: &Typed<Step>| match &step.instr {
             Step::Const(_) | Step::Scalar(_) => 0.0,
             Step::Index(_) | Step::Load(_) => 0.25,

@@ -175,3 +175,29 @@ pub(super) fn merge_interleaved(sketch: &mut Sketch) {
         drafts.push(first);
     }
 }
+
+/// Lets drafts that each write one position of a short last axis share a loop, as those of a stack
+/// of colour channels do, so that whole vectors are stored.
+pub(super) fn merge_components(program: &Program, sketch: &mut Sketch) {
+    let Some(output) = sketch.outputs.first().map(|&it| &program[it]) else { return };
+    let (Some((&len, _)), [first, others @ ..]) = (output.dims().split_last(), &sketch.drafts[..])
+    else {
+        return;
+    };
+    let last = output.dims().len() - 1;
+    let is_beside = |(draft, position): (&Draft, i64)| {
+        draft.extents == first.extents
+            && draft.place.rows().take(last).eq(first.place.rows().take(last))
+            && draft.place.offset(last) == position
+    };
+    if (2..=super::planes::SHORT).contains(&len)
+        && output.layout.strides[last] == 1
+        && (first.extents[last], first.place.offset(last), others.len()) == (1, 0, len - 1)
+        && first.volume() >= super::planes::MANY
+        && others.iter().zip(1..).all(is_beside)
+        && sketch.drafts.iter().map(|it| it.terms.len()).sum::<usize>() <= MAX_TERMS
+    {
+        let others = sketch.drafts.split_off(1);
+        others.into_iter().for_each(|other| sketch.drafts[0].absorb(other));
+    }
+}

@@ -8,21 +8,26 @@ mod draft;
 mod emit;
 mod fusion;
 mod kernel;
+mod lines;
 mod merge;
 mod multiplication;
 mod order;
+mod planes;
 mod product;
 mod program;
 mod reduction;
 mod seams;
 mod short_rows;
 mod survey;
+mod views;
 
 pub use check::check;
 pub use contraction::Contraction;
 pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step};
+pub use lines::cumulate_in_kernels;
 pub use multiplication::Multiplication;
 pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};
+pub use views::{View, pass_views};
 pub(crate) use seams::{image, whole};
 #[cfg(feature = "mpi")]
 pub(crate) use {draft::embedding, seams::within};
@@ -49,6 +54,7 @@ fn lower_by(
     let (mut program, sketches) = fusion::fuse(graph, leaves, destinations);
     let sketches = order::order(&program, sketches);
     let sketches = merge::merge_siblings(&program, sketches);
+    planes::split_short_axes(&mut program, &sketches);
     let mut emitter = emit::Emitter::default();
     let mut shaped = Vec::new();
     for mut sketch in sketches {
@@ -56,6 +62,7 @@ fn lower_by(
             Job::Reduce(_) => shape_reduction(&mut program, sketch, &mut shaped),
             Job::Evaluate => {
                 merge::merge_interleaved(&mut sketch);
+                merge::merge_components(&program, &mut sketch);
                 shaped.push(sketch);
             }
             Job::Call(_) | Job::Clone | Job::Routine(_) => shaped.push(sketch),

@@ -184,6 +184,8 @@ pub struct Program {
     pub stages: Vec<Stage>,
     /// The buffer that holds each root: its own, or one that a routine returns.
     pub roots: Vec<BufferId>,
+    /// The inputs of routines that are not whole buffers. Only [`super::pass_views`] adds any.
+    pub views: Vec<super::View>,
 }
 
 impl std::ops::Index<BufferId> for Program {

@@ -393,7 +393,8 @@ fn median_phase(loads: &[Load], pulls: &[Footprint]) -> i64 {
 
 /// The least number of positions in which every kernel takes a whole number of steps.
 fn step_multiple(kernels: &[Kernel], axis: usize) -> Option<i64> {
-    let widen = |multiple: i64, kernel| {
+    let widen = |multiple: i64, kernel: &Kernel| {
+        kernel.can_cut(axis).then_some(())?;
         let step = Stride::of(kernel, axis).step;
         (multiple / multiple.gcd(&step)).checked_mul(step).filter(|&it| it <= 1 << 20)
     };
@@ -419,6 +420,10 @@ fn alone(program: &Program, stage: usize) -> (Member, Profile) {
     let output = &program[it.outputs[0]];
     for axis in output.axis_order() {
         let len = output.dims()[axis];
+        // Shards of a few coordinates or colours would each go through all the same cache lines.
+        if output.layout.strides[axis] == 1 && len <= 4 && output.bytes() > 1024.0 {
+            continue;
+        }
         if let Some(per_tick) = step_multiple(kernels, axis).filter(|&it| len as i64 > it) {
             member.footprints.push(Some(Footprint::own(axis, per_tick, overhang(kernels, axis))));
             let ticks = len as f64 / per_tick as f64;

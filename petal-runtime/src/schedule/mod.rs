@@ -79,7 +79,7 @@ pub struct Task {
 }
 
 impl Task {
-    fn new(groups: Range<usize>, shard: usize, home: usize) -> Self {
+    pub(crate) fn new(groups: Range<usize>, shard: usize, home: usize) -> Self {
         Self { groups, shard, home, predecessors: 0, successors: Vec::new() }
     }
 }

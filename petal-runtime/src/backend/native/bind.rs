@@ -5,8 +5,10 @@ use smallvec::SmallVec;
 use super::product::Product;
 use crate::{
     array::{DType, OpaqueType},
+    backend::routines::{CumulateLines, cumulate_lines},
     codegen::{
         self, Axis, Base, Bounds, Compiled, Linear, Loops, Nest, Operand, ScalarSource, Target,
+        portable::Rows,
     },
     lower::{Access, Action, BufferId, Contraction, Scalar},
     schedule::{Group, Place, Reach, Schedule, Sweep},
@@ -22,6 +24,7 @@ pub(super) enum Code {
 /// Loops whose body is Rust code.
 pub(super) struct RustLoops {
     pub loops: Loops,
+    pub rows: Rows,
     pub function: Function,
 }
 
@@ -30,6 +33,8 @@ pub(super) enum Function {
     /// The closure at this place in the bindings.
     Closure(u32),
     Clone(&'static OpaqueType),
+    /// Each element of a run starts a line of this length.
+    Lines(CumulateLines, usize),
 }
 
 /// A kernel that is ready to run.
@@ -47,7 +52,9 @@ pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Ta
     let operand = |access| operand(schedule, access);
     let loads = kernel.loads.iter().map(operand).collect();
     let loops = Loops { axes, loads, stores: kernel.stores.iter().map(operand).collect() };
-    let rust = |loops, function| Code::Rust(Box::new(RustLoops { loops, function }));
+    let rust = |loops, function| {
+        Code::Rust(Box::new(RustLoops { rows: Rows::new(&loops), loops, function }))
+    };
     let code = match (&kernel.action, Contraction::of(kernel)) {
         (_, Some(it)) => Code::Product(Box::new(Product::new(it, kernel, &loops, target))),
         (Action::Body(body), _) => {
@@ -68,6 +75,11 @@ pub(super) fn bind(schedule: &Schedule, group: &Group, sweep: &Sweep, target: Ta
             ))
         }
         (Action::Call(closure), _) => rust(loops, Function::Closure(*closure)),
+        (&Action::Cumulate(fold), _) => {
+            let (mut loops, dtype) = (loops, schedule.program[kernel.stores[0].buffer].dtype);
+            let len = std::mem::replace(&mut loops.axes[kernel.extents.len() - 1].len, 1);
+            rust(loops, Function::Lines(cumulate_lines(fold, dtype), len))
+        }
         (Action::Clone, _) => match schedule.program[kernel.stores[0].buffer].dtype {
             DType::Opaque(opaque) => rust(loops, Function::Clone(opaque)),
             _ => unreachable!("numbers are copied by a body"),

@@ -23,6 +23,7 @@ use crate::{
 pub(super) use explain::Bytes;
 pub use explain::Explanation;
 use plan::NativePlan;
+pub(crate) use workers::share;
 
 /// What tells one native back end from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,8 +60,10 @@ impl Native {
 
     /// The schedule that `threads` workers would follow.
     pub fn schedule(&self, graph: &Graph, signature: &Signature, threads: usize) -> Schedule {
-        let program = tracing::debug_span!("lower")
+        let mut program = tracing::debug_span!("lower")
             .in_scope(|| lower::lower(graph, &signature.leaves, &signature.destinations));
+        lower::cumulate_in_kernels(&mut program, graph);
+        lower::pass_views(&mut program, graph);
         self.schedule_program(program, signature, threads)
     }
 

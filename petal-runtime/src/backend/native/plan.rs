@@ -123,8 +123,14 @@ impl NativePlan {
             unreachable!("the stage is a routine")
         };
         // SAFETY: the views do not outlive this task, which reads those buffers.
-        let inputs: Vec<Strided> =
+        let mut inputs: Vec<Strided> =
             inputs.iter().map(|&input| unsafe { memory.view(input) }).collect::<Result<_>>()?;
+        for view in self.schedule.program.views.iter().filter(|view| view.entry == entry) {
+            let whole = &mut inputs[view.input];
+            let origin = whole.as_ptr().wrapping_offset(view.offset * whole.dtype().size() as isize);
+            // SAFETY: it reaches the elements of the buffer that a kernel would have copied.
+            *whole = unsafe { Strided::borrowed(origin, whole.dtype(), view.layout.clone()) };
+        }
         let (node, location) = (&graph.entries[entry as usize], bindings.locations[entry as usize]);
         let call = routines::Call {
             inputs: &inputs,

@@ -12,7 +12,7 @@ use super::{
     memory::Memory,
 };
 use crate::{
-    codegen::{Base, Bounds, Tables, portable::for_each_run},
+    codegen::{Base, Bounds, Tables},
     graph::{Bindings, Closure, Run},
     schedule::{Axis, Group, Ticks, Track, Window},
 };
@@ -196,7 +196,7 @@ impl Context<'_> {
     /// As for [`crate::codegen::Compiled::run`].
     unsafe fn call_rust(
         &self,
-        RustLoops { loops, function }: &RustLoops,
+        RustLoops { loops, rows, function }: &RustLoops,
         tables: &Tables,
         bounds: &[Bounds],
     ) {
@@ -206,6 +206,10 @@ impl Context<'_> {
                     // SAFETY: the runs are the node's inputs and outputs, and no output is a load's.
                     Closure::Element(closure) => unsafe { closure.run(inputs, outputs, len) },
                     _ => unreachable!("a call has an element function"),
+                },
+                // SAFETY: the lines are whole and contiguous, in buffers of the function's type.
+                Function::Lines(function, line) => unsafe {
+                    function(inputs[0], outputs[0], len, line)
                 },
                 Function::Clone(opaque) => {
                     let (from, to) = (inputs[0], outputs[0]);
@@ -221,7 +225,7 @@ impl Context<'_> {
             }
         };
         // SAFETY: the caller vouches for the tables and bounds.
-        unsafe { for_each_run(loops, tables, bounds, run) };
+        unsafe { rows.for_each(tables, bounds, run) };
     }
 }
 

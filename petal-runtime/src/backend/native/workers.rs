@@ -84,6 +84,21 @@ where
     }
 }
 
+/// Calls `work` with each number below `count`. Unlike a parallel iterator, this has a thread from
+/// outside the pool take part instead of going to sleep.
+pub(crate) fn share(count: usize, work: &(dyn Fn(usize) + Sync)) {
+    let seats = rayon::current_num_threads().min(count);
+    if seats <= 1 {
+        return (0..count).for_each(work);
+    }
+    let tasks: Vec<Task> = (0..count).map(|shard| Task::new(0..0, shard, shard % seats)).collect();
+    let worker = |task: &Task| {
+        work(task.shard);
+        Ok::<_, std::convert::Infallible>(())
+    };
+    let Ok(()) = run(&tasks, seats, || worker);
+}
+
 impl<E, W, R> Crew<'_, E, W>
 where
     W: Fn() -> R,

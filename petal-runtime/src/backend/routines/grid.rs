@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use parking_lot::Mutex;
 
 use crate::{
     array::{Fresh, Layout, Strided},
+    backend::native::share,
     error::Result,
 };
 
@@ -15,12 +16,31 @@ pub(super) const GRAIN: usize = 1 << 15;
 /// Covers `0..count` with runs of items, in parallel if there is enough work at `weight` elements
 /// an item.
 pub(super) fn for_each_run(count: usize, weight: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
-    let run = GRAIN.div_ceil(weight.max(1));
-    if count <= run {
-        return work(0..count);
+    const RUNS_EACH: usize = 8;
+    let (worthwhile, threads) =
+        (count.saturating_mul(weight) / GRAIN, rayon::current_num_threads());
+    let even = if worthwhile > threads { worthwhile / threads * threads } else { worthwhile };
+    match even.min(RUNS_EACH * threads).min(count) {
+        0 | 1 => work(0..count),
+        runs => share(runs, &|run| work(part(count, runs, run))),
     }
-    let runs = (0..count.div_ceil(run)).into_par_iter();
-    runs.for_each(|number| work(number * run..count.min((number + 1) * run)));
+}
+
+/// One of `parts` nearly equal parts of `0..count`.
+pub(super) fn part(count: usize, parts: usize, number: usize) -> Range<usize> {
+    let start = |number: usize| count / parts * number + number.min(count % parts);
+    start(number)..start(number + 1)
+}
+
+/// What `work` makes of each number below `count`, as [`for_each_run`] spreads them.
+pub(crate) fn share_out<R: Send>(
+    count: usize,
+    weight: usize,
+    work: &(dyn Fn(usize) -> R + Sync),
+) -> impl ExactSizeIterator<Item = R> + use<R> {
+    let results: Vec<Mutex<Option<R>>> = (0..count).map(|_| Mutex::new(None)).collect();
+    for_each_run(count, weight, &|run| run.for_each(|at| *results[at].lock() = Some(work(at))));
+    results.into_iter().map(|result| result.into_inner().expect("the runs cover every number"))
 }
 
 /// An address that tasks share. Each keeps to its own elements, or only reads.
@@ -168,9 +188,18 @@ pub(super) use with_arithmetic;
 pub(super) trait Arithmetic:
     Copy + Send + Sync + num_traits::Zero + num_traits::One + std::ops::Neg<Output = Self>
 {
+    /// Whether sums never round, and take one cycle.
+    const IS_INTEGER: bool = false;
 }
 
-impl<T> Arithmetic for T where
-    T: Copy + Send + Sync + num_traits::Zero + num_traits::One + std::ops::Neg<Output = T>
+impl Arithmetic for f32 {}
+impl Arithmetic for f64 {}
+impl Arithmetic for num_complex::Complex<f32> {}
+impl Arithmetic for num_complex::Complex<f64> {}
+
+impl<T> Arithmetic for std::num::Wrapping<T>
+where
+    Self: Copy + Send + Sync + num_traits::Zero + num_traits::One + std::ops::Neg<Output = Self>,
 {
+    const IS_INTEGER: bool = true;
 }

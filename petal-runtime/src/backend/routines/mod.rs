@@ -9,6 +9,8 @@ mod sort;
 
 #[cfg(feature = "cuda")]
 pub(super) use grid::row_major;
+pub(super) use cumulate::{CumulateLines, cumulate_lines};
+pub(crate) use grid::share_out;
 
 use crate::{
     array::Strided,

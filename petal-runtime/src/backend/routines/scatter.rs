@@ -6,14 +6,15 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{
     Call,
-    grid::{Arithmetic, GRAIN, Grid, Shared, around, copy, row_major, with_arithmetic},
+    grid::{
+        Arithmetic, GRAIN, Grid, Shared, around, copy, for_each_run, part, row_major, share_out,
+        with_arithmetic,
+    },
 };
 use crate::{
-    array::{DType, Dims, Fresh, Layout, Prim, Strided},
+    array::{DType, Dims, Fresh, Layout, Prim, Strided, with_wide_vectors},
     error::{Error, Location, Result},
     index,
 };
@@ -37,7 +38,7 @@ pub(super) fn scatter_add(axis: usize, call: Call) -> Result<Strided> {
             range: call.outputs[0].shape.ranges()[axis],
             values: Grid::new(&broadcast(values, spread), axis..axis + key_dims.len())?,
             dims: around(dims, axis),
-            add: with_arithmetic!(base.dtype(), adder()),
+            add: with_arithmetic!(base.dtype(), adder(keys.dtype().size())),
             at: call.location,
         };
         scatter.run(&result)?;
@@ -63,6 +64,9 @@ struct Adder {
     /// Adds the second table to the first.
     merge: unsafe fn(*mut u8, *const u8, usize),
     slices: unsafe fn(Slices, &[usize]),
+    /// For slices of one element, and some keys that are read as unsigned positions. It stops short of
+    /// any that is not below the limit, and returns how many it has dealt with.
+    elements: unsafe fn(Slices, *const u8, usize, usize) -> usize,
 }
 
 /// Some consecutive slices of values, and the table to add them to.
@@ -76,7 +80,7 @@ struct Slices {
     width: usize,
 }
 
-fn adder<T: Arithmetic>() -> Adder {
+fn adder<T: Arithmetic>(key_size: usize) -> Adder {
     Adder {
         // SAFETY: the caller passes room for this many `T`s.
         clear: |table, len| unsafe {
@@ -85,6 +89,12 @@ fn adder<T: Arithmetic>() -> Adder {
         // SAFETY: the caller passes two tables of this many `T`s.
         merge: |table, other, len| unsafe { add_row::<T>(table.cast(), other.cast(), 1, len) },
         slices: add_slices::<T>,
+        elements: match key_size {
+            1 => add_elements::<T, u8>,
+            2 => add_elements::<T, u16>,
+            4 => add_elements::<T, u32>,
+            _ => add_elements::<T, u64>,
+        },
     }
 }
 
@@ -115,11 +125,53 @@ unsafe fn add_slices<T: Arithmetic>(slices: Slices, positions: &[usize]) {
         if width == 1 {
             mine.for_each(|(key, &to)| add_row(table.add(to), values.offset(key * pitch), 1, 1));
         } else {
-            for (key, &to) in mine {
-                add_row(table.add(to * width), values.offset(key * pitch), step, width);
-            }
+            with_wide_vectors(
+                #[inline(always)]
+                move || {
+                    for (key, &to) in mine {
+                        add_row(table.add(to * width), values.offset(key * pitch), step, width);
+                    }
+                },
+            );
         }
     }
+}
+
+/// # Safety
+///
+/// There are `count` keys and values, and this thread alone uses the first `limit` elements.
+unsafe fn add_elements<T: Arithmetic, K: num_traits::PrimInt + Into<u64>>(
+    Slices { table, values, strides: [pitch, _], .. }: Slices,
+    keys: *const u8,
+    count: usize,
+    limit: usize,
+) -> usize {
+    const RUN: usize = 64;
+    let (table, values) = (table.cast::<T>(), values.cast::<T>());
+    // SAFETY: the caller vouches for the keys and values, and each position is checked.
+    with_wide_vectors(
+        #[inline(always)]
+        move || unsafe {
+            let keys = std::slice::from_raw_parts(keys.cast::<K>(), count);
+            let is_safe = K::max_value().into() < limit as u64;
+            // A check of many keys at once leaves the additions free of branches.
+            for (number, run) in keys.as_chunks::<RUN>().0.iter().enumerate() {
+                if !is_safe && run.iter().copied().fold(run[0], K::max).into() >= limit as u64 {
+                    return number * RUN;
+                }
+                let values = values.offset((number * RUN) as isize * pitch);
+                let add = |key: K, value: T| {
+                    let to = table.add(key.into() as usize);
+                    *to = *to + value;
+                };
+                match (pitch, *values) {
+                    (0, value) => run.iter().for_each(|&key| add(key, value)),
+                    _ => (0..).zip(run).for_each(|(at, &key)| add(key, *values.offset(at * pitch))),
+                }
+            }
+            count / RUN * RUN
+        },
+    )
 }
 
 struct Scatter {
@@ -144,42 +196,65 @@ impl Scatter {
         let elements = result.layout().len();
         let run = (KEYS_PER_SLICE * len).max(GRAIN.div_ceil(outer * width));
         if keys >= 2 * run && elements * size <= MAX_TABLE_BYTES {
-            let sum = self.sum(0..keys, run)?;
+            let sum = self.sum(1 << (keys / run).ilog2())?;
             // SAFETY: both tables have the result's elements.
             unsafe { (self.add.merge)(table.at(0), sum.as_mut_ptr(), elements) };
             return Ok(());
         }
-        let tasks = (outer * keys * width / GRAIN).clamp(1, rayon::current_num_threads());
+        // Each task reads every key, which for single elements is most of the work.
+        let threads = if outer * width == 1 && elements * size <= MAX_TABLE_BYTES {
+            1
+        } else {
+            rayon::current_num_threads()
+        };
+        let tasks = (outer * keys * width / GRAIN).clamp(1, threads);
         let (layers, parts) = (outer.min(tasks), (tasks / outer).clamp(1, len.max(1)));
-        let share = |all: usize, of: usize, it: usize| all * it / of..all * (it + 1) / of;
         let task = |task: usize| {
             let (layers, owned) =
-                (share(outer, layers, task / parts), share(len, parts, task % parts));
+                (part(outer, layers, task / parts), part(len, parts, task % parts));
             // SAFETY: tasks own disjoint slices of the result.
             unsafe { self.add_keys(table.at(0), 0..keys, layers, owned) }
         };
-        (0..layers * parts).into_par_iter().try_for_each(task)
+        share_out(layers * parts, GRAIN, &task).collect()
     }
 
-    /// A new table with the values of `keys` alone.
-    fn sum(&self, keys: Range<usize>, run: usize) -> Result<Fresh> {
-        let elements = self.dims.iter().product();
-        if keys.len() < 2 * run {
-            let table = Fresh::new(self.dtype(), self.dims)?;
-            // SAFETY: the table has the result's dims, and is this task's own.
-            unsafe {
-                (self.add.clear)(table.as_mut_ptr(), elements);
-                self.add_keys(table.as_mut_ptr(), keys, 0..self.dims[0], 0..self.dims[1])?;
-            }
-            return Ok(table);
+    /// A new table with the values alone, summed in this many runs.
+    fn sum(&self, runs: usize) -> Result<Fresh> {
+        /// Their tables are all alive at once.
+        const MOST_TASKS: usize = 64;
+        let (tasks, keys) = (runs.min(MOST_TASKS), self.keys.layout().len());
+        let task = |task| self.sum_of_runs(part(keys, tasks, task), runs / tasks);
+        let mut tables: Vec<Fresh> = share_out(tasks, GRAIN, &task).collect::<Result<_>>()?;
+        while tables.len() > 1 {
+            let (kept, merged) = tables.split_at(tables.len().div_ceil(2));
+            for_each_run(merged.len(), merged[0].layout().len(), &|pairs| {
+                pairs.for_each(|pair| self.merge(&kept[pair], &merged[pair]));
+            });
+            tables.truncate(kept.len());
         }
-        let middle = keys.start.midpoint(keys.end);
-        let (low, high) =
-            rayon::join(|| self.sum(keys.start..middle, run), || self.sum(middle..keys.end, run));
-        let (low, high) = (low?, high?);
-        // SAFETY: both tables are whole.
-        unsafe { (self.add.merge)(low.as_mut_ptr(), high.as_mut_ptr(), elements) };
-        Ok(low)
+        Ok(tables.swap_remove(0))
+    }
+
+    fn merge(&self, table: &Fresh, other: &Fresh) {
+        // SAFETY: both tables are whole, and each is in one merge at a time.
+        unsafe { (self.add.merge)(table.as_mut_ptr(), other.as_mut_ptr(), table.layout().len()) };
+    }
+
+    /// A new table with the values of `keys`, summed pairwise in about this many runs.
+    fn sum_of_runs(&self, keys: Range<usize>, runs: usize) -> Result<Fresh> {
+        if runs > 1 {
+            let middle = keys.start.midpoint(keys.end);
+            let low = self.sum_of_runs(keys.start..middle, runs / 2)?;
+            self.merge(&low, &self.sum_of_runs(middle..keys.end, runs / 2)?);
+            return Ok(low);
+        }
+        let table = Fresh::new(self.dtype(), self.dims)?;
+        // SAFETY: the table has the result's dims, and is this task's own.
+        unsafe {
+            (self.add.clear)(table.as_mut_ptr(), table.layout().len());
+            self.add_keys(table.as_mut_ptr(), keys, 0..self.dims[0], 0..self.dims[1])?;
+        }
+        Ok(table)
     }
 
     /// Adds the values of `keys` to a box of a table, or reports the first key out of range.
@@ -190,27 +265,42 @@ impl Scatter {
     unsafe fn add_keys(
         &self,
         table: *mut u8,
-        keys: Range<usize>,
+        mut keys: Range<usize>,
         layers: Range<usize>,
         owned: Range<usize>,
     ) -> Result<()> {
         let ([_, len, width], [layer_pitch, pitch, step]) = (self.dims, self.values.strides);
         let size = self.dtype().size();
+        let slices = |layer: usize, first: usize| {
+            let offset = layer as isize * layer_pitch + first as isize * pitch;
+            Slices {
+                table: table.wrapping_add(layer * len * width * size),
+                owned: owned.clone(),
+                values: self.values.array.as_ptr().wrapping_offset(offset * size as isize),
+                strides: [pitch, step],
+                width,
+            }
+        };
+        if (layers.len(), owned.len(), width, self.range.first(), self.range.stride())
+            == (1, len, 1, 0, 1)
+        {
+            let key = self.keys.dtype().prim().expect("keys are integers");
+            // A negative key reads as one from here up.
+            let negative = key.is_signed().then(|| 1usize.checked_shl(8 * key.size() as u32 - 1));
+            let limit = negative.flatten().map_or(len, |negative| len.min(negative));
+            let first = self.keys.as_ptr().wrapping_add(keys.start * key.size());
+            // SAFETY: these are the keys and their values, and the caller vouches for the table.
+            keys.start += unsafe {
+                (self.add.elements)(slices(layers.start, keys.start), first, keys.len(), limit)
+            };
+        }
         let mut positions = [0; BATCH];
         for first in keys.clone().step_by(BATCH) {
             let positions = &mut positions[..BATCH.min(keys.end - first)];
             self.locate(first, positions)?;
             for layer in layers.clone() {
-                let offset = layer as isize * layer_pitch + first as isize * pitch;
-                let slices = Slices {
-                    table: table.wrapping_add(layer * len * width * size),
-                    owned: owned.clone(),
-                    values: self.values.array.as_ptr().wrapping_offset(offset * size as isize),
-                    strides: [pitch, step],
-                    width,
-                };
                 // SAFETY: these are the values of the batch, and the caller vouches for the table.
-                unsafe { (self.add.slices)(slices, positions) };
+                unsafe { (self.add.slices)(slices(layer, first), positions) };
             }
         }
         Ok(())

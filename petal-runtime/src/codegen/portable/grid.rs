@@ -1,5 +1,7 @@
 //! Moves tiles between strided memory and dense lanes.
 
+use crate::{array::with_wide_vectors, graph::op::BLOCK};
+
 /// The extents of a tile. Its lanes are its iterations in row-major order.
 #[derive(Clone, Copy)]
 pub(super) struct Tile {
@@ -179,6 +181,27 @@ unsafe fn copy_rows<T: Copy>(from: Grid, to: Grid, tile: Tile) {
             }
         }
     }
+}
+
+/// Fills the block at `out` with the element at `from`.
+///
+/// # Safety
+///
+/// Both are valid.
+#[inline(always)]
+pub(super) unsafe fn repeat(size: usize, from: *const u8, out: *mut u8) {
+    unsafe fn typed<T: Copy>(from: *const u8, out: *mut u8) {
+        // SAFETY: `repeat`'s caller vouches for both.
+        unsafe {
+            out.cast::<[T; BLOCK]>().write_unaligned([from.cast::<T>().read_unaligned(); BLOCK])
+        }
+    }
+    // Narrow stores would stall the wide loads that follow at once.
+    with_wide_vectors(
+        #[inline(always)]
+        // SAFETY: the caller's promise is passed on.
+        move || unsafe { sized!(size, typed(from, out)) },
+    );
 }
 
 /// Fills the dense lanes at `out` with the elements that lie `offsets` bytes past those of `from`.

@@ -105,6 +105,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Folds one element into each of a tile of results, or a tile of elements into one result.
+    #[inline(always)]
     pub unsafe fn fold(&mut self, cursors: &[i64], tile: Tile) {
         let program = self.program;
         // SAFETY: see the module's header.
@@ -113,13 +114,16 @@ impl<'a> Machine<'a> {
         let mut done = 0;
         while done < tile.lanes() {
             let len = (tile.lanes() - done).min(count - self.next_partial);
-            for (fold, &Store { result, .. }) in program.accumulators.iter().zip(&program.stores) {
-                let partials = self.at(fold.home + self.next_partial * result.size);
-                let skipped = if result.varies { done * result.size } else { 0 };
-                let elements = self.workspace.pointers[result.value].wrapping_add(skipped);
-                let moving = 1 | u8::from(result.varies) << 1;
+            for fold in &program.accumulators {
+                let [a, b] = fold.taken;
+                let partials = self.at(fold.home + self.next_partial * a.size);
+                let elements = |it: Lanes| {
+                    let skipped = if it.varies { done * it.size } else { 0 };
+                    self.workspace.pointers[it.value].wrapping_add(skipped)
+                };
+                let moving = 1 | u8::from(a.varies) << 1 | u8::from(b.varies) << 2;
                 // SAFETY: `len` lanes are left of both the tile and the partial results.
-                unsafe { (fold.combine)(partials, partials, elements, elements, len, moving) };
+                unsafe { (fold.take)(partials, partials, elements(a), elements(b), len, moving) };
             }
             done += len;
             self.next_partial += len;
@@ -162,6 +166,7 @@ impl<'a> Machine<'a> {
         if lanes.varies { Grid::dense(first, lanes.size, tile) } else { Grid::repeating(first) }
     }
 
+    #[inline(always)]
     unsafe fn run_tile(&mut self, cursors: &[i64], tile: Tile) {
         // SAFETY: see the module's header.
         unsafe {
@@ -174,6 +179,7 @@ impl<'a> Machine<'a> {
         }
     }
 
+    #[inline(always)]
     unsafe fn run(&mut self, stage: Stage, cursors: &[i64], tile: Tile) {
         let (program, scratch) = (self.program, self.scratch);
         let pointers = &mut self.workspace.pointers[..];
@@ -198,6 +204,7 @@ impl<'a> Machine<'a> {
                             grid::copy(size, Grid { first, pitch }, to, tile);
                         }
                     }
+                    Work::Repeat { stream } => grid::repeat(size, address(cursors[stream]), out),
                     Work::Gather { stream, pitch, offsets } => {
                         let from = Grid { first: address(cursors[stream]), pitch };
                         let first = pointers[offsets.value].cast();

@@ -16,7 +16,12 @@ mod tiling;
 
 use smallvec::SmallVec;
 
-use self::{machine::Machine, program::Program, sweep::Streams, tiling::Tiling};
+use self::{
+    machine::Machine,
+    program::Program,
+    sweep::{Streams, Sweep},
+    tiling::Tiling,
+};
 use super::{Bounds, Loops, Nest, Tables};
 use crate::graph::Run;
 
@@ -53,8 +58,9 @@ impl Kernel {
             tiling.results.walk(bounds, lanes, &mut cursors, |cursors, results| {
                 let Some(folded) = &tiling.folded else { return machine.map(cursors, results) };
                 machine.begin_folds(cursors, results);
+                let is_tiled = folded.is_tiled();
                 folded.walk(bounds, lanes, cursors, |cursors, elements| {
-                    machine.fold(cursors, if folded.is_tiled() { elements } else { results });
+                    machine.fold(cursors, if is_tiled { elements } else { results });
                 });
                 machine.end_folds(cursors, results);
             });
@@ -63,31 +69,43 @@ impl Kernel {
     }
 }
 
-/// Calls `f` with the runs of the loads and of the stores, and their length, until they have
-/// covered each iteration of a box once.
-///
-/// # Safety
-///
-/// `bounds` has one entry for each axis, which is whole where the axis has no `part`, and `tables`
-/// holds every entry that `loops` names.
-pub unsafe fn for_each_run(
-    loops: &Loops,
-    tables: &Tables,
-    bounds: &[Bounds],
-    mut f: impl FnMut(&[Run], &[Run], usize),
-) {
-    let streams = Streams::new(loops, &[]);
-    let sweep = tiling::runs(loops, &streams);
-    // SAFETY: the caller vouches for the tables.
-    let mut cursors = unsafe { streams.start(tables, bounds) };
-    let mut runs: SmallVec<[Run; 8]> = SmallVec::new();
-    sweep.walk(bounds, usize::MAX, &mut cursors, |cursors, tile| {
-        runs.clear();
-        runs.extend(cursors.iter().enumerate().map(|(stream, &cursor)| Run {
-            first: grid::address(cursor),
-            stride: sweep.pitch(stream).col as isize,
-        }));
-        let (inputs, outputs) = runs.split_at(loops.loads.len());
-        f(inputs, outputs, tile.cols);
-    });
+/// The rows of some loops, for a body that is Rust code.
+pub struct Rows {
+    streams: Streams,
+    sweep: Sweep,
+}
+
+impl Rows {
+    /// Chooses the axis that rows run along.
+    pub fn new(loops: &Loops) -> Self {
+        let streams = Streams::new(loops, &[]);
+        Self { sweep: tiling::runs(loops, &streams), streams }
+    }
+
+    /// Calls `f` with the runs of the loads and of the stores, and their length, until they have
+    /// covered each iteration of a box once.
+    ///
+    /// # Safety
+    ///
+    /// `bounds` has one entry for each axis, which is whole where the axis has no `part`, and
+    /// `tables` holds every entry that the loops name.
+    pub unsafe fn for_each(
+        &self,
+        tables: &Tables,
+        bounds: &[Bounds],
+        mut f: impl FnMut(&[Run], &[Run], usize),
+    ) {
+        let Self { streams, sweep } = self;
+        // SAFETY: the caller vouches for the tables.
+        let mut cursors = unsafe { streams.start(tables, bounds) };
+        let run =
+            |stream| Run { first: std::ptr::null_mut(), stride: sweep.pitch(stream).col as isize };
+        let mut runs: SmallVec<[Run; 8]> = (0..cursors.len()).map(run).collect();
+        let runs = &mut runs[..];
+        sweep.walk(bounds, usize::MAX, &mut cursors, |cursors, tile| {
+            runs.iter_mut().zip(cursors).for_each(|(run, at)| run.first = grid::address(*at));
+            let (inputs, outputs) = runs.split_at(streams.stores().start);
+            f(inputs, outputs, tile.cols);
+        });
+    }
 }

@@ -9,10 +9,10 @@ use super::{grid::Pitch, sweep::Streams, tiling::Tiling};
 use crate::{
     codegen::{Nest, ScalarSource, StoreMode},
     graph::{
-        Reg,
-        op::{BLOCK, BlockFn},
+        Fold, Op, Reg,
+        op::{BLOCK, BlockFn, summing},
     },
-    lower::Step,
+    lower::{Body, Step},
 };
 
 /// The scratch that a tile should stay within: most of an L1 cache.
@@ -33,10 +33,29 @@ pub(super) struct Lanes {
 /// How a value comes about.
 pub(super) enum Work {
     Splat(ScalarSource),
-    Index { stream: usize, pitch: Pitch },
-    Load { stream: usize, pitch: Pitch, may_borrow: bool },
-    Gather { stream: usize, pitch: Pitch, offsets: Lanes },
-    Apply { blocks: BlockFn, operands: [usize; 3], moving: u8 },
+    /// A load that is the same in every lane.
+    Repeat {
+        stream: usize,
+    },
+    Index {
+        stream: usize,
+        pitch: Pitch,
+    },
+    Load {
+        stream: usize,
+        pitch: Pitch,
+        may_borrow: bool,
+    },
+    Gather {
+        stream: usize,
+        pitch: Pitch,
+        offsets: Lanes,
+    },
+    Apply {
+        blocks: BlockFn,
+        operands: [usize; 3],
+        moving: u8,
+    },
 }
 
 pub(super) struct Instruction {
@@ -55,6 +74,9 @@ pub(super) struct Store {
 /// The fold of one store.
 pub(super) struct Accumulator {
     pub combine: BlockFn,
+    /// Folds what two values make into the partial results.
+    pub take: BlockFn,
+    pub taken: [Lanes; 2],
     pub identity: u64,
     /// Where in scratch its partial results are.
     pub home: usize,
@@ -89,7 +111,10 @@ impl Program {
     pub fn new(nest: &Nest, streams: &Streams, tiling: &Tiling) -> Self {
         let body = &**nest.body;
         let (values, stages) = classify(nest, streams, tiling);
-        let (units, bytes_per_lane) = share_strips(nest, &values, &stages);
+        let intakes: SmallVec<[Intake; 2]> =
+            (0..body.results.len()).map(|it| intake(body, it)).collect();
+        let readers = count_readers(body, &intakes);
+        let (units, bytes_per_lane) = share_strips(nest, &values, &stages, readers.clone());
         let folded_bytes: usize = match body.folding {
             Some(_) => body.results.iter().map(|result| values[result.index()].size).sum(),
             None => 0,
@@ -107,21 +132,24 @@ impl Program {
             |unit: &Option<usize>| unit.map_or_else(|| reserve(BLOCK_BYTES), |at| at * lanes);
         let homes = units.iter().map(home).collect();
         let folds = body.folding.iter().flat_map(|folding| &folding.folds);
-        let accumulators = folds.zip(&body.results).map(|(fold, result)| {
-            let prim = body.steps[result.index()].prim;
-            let home = reserve(prim.size() * lanes.max(tiling.partials));
-            Accumulator {
-                combine: fold.op().blocks(prim, prim),
-                identity: fold.identity(prim),
-                home,
-            }
-        });
+        let accumulators =
+            folds.zip(&body.results).zip(&intakes).map(|((fold, result), intake)| {
+                let prim = body.steps[result.index()].prim;
+                let home = reserve(prim.size() * lanes.max(tiling.partials));
+                Accumulator {
+                    combine: fold.op().blocks(prim, prim),
+                    take: intake.fused.unwrap_or(fold.op().blocks(prim, prim)),
+                    taken: intake.values.map(|it| values[it.index()]),
+                    identity: fold.identity(prim),
+                    home,
+                }
+            });
         let accumulators = accumulators.collect();
         let accumulates = body.folding.as_ref().is_some_and(|folding| folding.accumulate);
         let previous = accumulates.then(|| reserve(8 * lanes));
 
         let mut staged = [const { Vec::new() }; 3];
-        for (&out, &stage) in values.iter().zip(&stages) {
+        for (&out, &stage) in values.iter().zip(&stages).filter(|(it, _)| readers[it.value] > 0) {
             let work = work(nest, streams, tiling, &values, out.value);
             staged[stage as usize].push(Instruction { out, work });
         }
@@ -161,6 +189,42 @@ fn operands(step: &Step) -> &[Reg] {
     }
 }
 
+/// What a store is made from: its result, or the operands of the last steps before a sum.
+struct Intake {
+    values: [Reg; 2],
+    fused: Option<BlockFn>,
+}
+
+/// A float sum takes a product, or a squared difference, in the same loop.
+fn intake(body: &Body, store: usize) -> Intake {
+    let result = body.results[store];
+    let pair = |step: Reg, wanted: Op| match &body.steps[step.index()].instr {
+        Step::Apply(op, operands) if *op == wanted => Some([operands[0], operands[1]]),
+        _ => None,
+    };
+    let fused = || {
+        body.folding.as_ref().filter(|folding| folding.folds[store] == Fold::Sum)?;
+        let factors = pair(result, Op::Mul)?;
+        let terms = pair(factors[0], Op::Sub).filter(|_| factors[0] == factors[1]);
+        let fused = summing(body.steps[result.index()].prim, terms.is_some())?;
+        Some(Intake { values: terms.unwrap_or(factors), fused: Some(fused) })
+    };
+    fused().unwrap_or(Intake { values: [result; 2], fused: None })
+}
+
+/// How often each step is read by the stores, the fault flag and the steps that those need.
+fn count_readers(body: &Body, intakes: &[Intake]) -> Vec<usize> {
+    let mut readers = vec![0; body.steps.len()];
+    let roots = intakes.iter().flat_map(|it| it.values).chain(body.fault);
+    roots.for_each(|root| readers[root.index()] += 1);
+    for (value, step) in body.steps.iter().enumerate().rev() {
+        if readers[value] > 0 {
+            operands(&step.instr).iter().for_each(|operand| readers[operand.index()] += 1);
+        }
+    }
+    readers
+}
+
 /// Whether each value varies within a tile, and how often it changes.
 fn classify(nest: &Nest, streams: &Streams, tiling: &Tiling) -> (Vec<Lanes>, Vec<Stage>) {
     let steps = &nest.body.steps;
@@ -192,18 +256,22 @@ fn classify(nest: &Nest, streams: &Streams, tiling: &Tiling) -> (Vec<Lanes>, Vec
 }
 
 /// Where the strip of each varying value starts, and the size of all strips, in bytes per lane.
-fn share_strips(nest: &Nest, values: &[Lanes], stages: &[Stage]) -> (Vec<Option<usize>>, usize) {
+fn share_strips(
+    nest: &Nest,
+    values: &[Lanes],
+    stages: &[Stage],
+    mut readers: Vec<usize>,
+) -> (Vec<Option<usize>>, usize) {
     let body = nest.body;
-    let mut readers = vec![0usize; values.len()];
-    let reads = body.steps.iter().flat_map(|step| operands(&step.instr));
-    for value in reads.chain(&body.results).chain(&body.fault) {
-        readers[value.index()] += 1;
-    }
     let mut free: [Vec<usize>; 4] = Default::default();
     let class = |value: usize| values[value].size.ilog2() as usize;
     let mut units: Vec<Option<usize>> = Vec::with_capacity(values.len());
     let mut total = 0;
     for (value, step) in body.steps.iter().enumerate() {
+        if readers[value] == 0 {
+            units.push(None);
+            continue;
+        }
         for operand in operands(&step.instr).iter().map(|operand| operand.index()) {
             readers[operand] -= 1;
             // A value from before the folded loops is read again in their next turn.
@@ -232,6 +300,7 @@ fn work(nest: &Nest, streams: &Streams, tiling: &Tiling, values: &[Lanes], value
             let stream = streams.index(index);
             Work::Index { stream, pitch: pitch(stream) }
         }
+        &Step::Load(load) if !values[value].varies => Work::Repeat { stream: load as usize },
         &Step::Load(load) => {
             // In place, one store may replace the elements that the next has yet to copy.
             let is_stored = || body.results.contains(&Reg(value as u32));

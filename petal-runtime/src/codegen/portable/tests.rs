@@ -5,7 +5,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use smallvec::smallvec;
 
-use super::{Kernel, for_each_run};
+use super::{Kernel, Rows};
 use crate::{
     array::Prim,
     codegen::{Axis, Base, Bounds, Linear, Loops, Nest, Operand, ScalarSource, StoreMode, Tables},
@@ -173,7 +173,7 @@ proptest! {
         let bounds: Vec<_> = dims.iter().map(|&len| Bounds { start: 0, end: len as i64 }).collect();
         // SAFETY: `visits` has the elements of the operand.
         unsafe {
-            for_each_run(&loops, &tables, &bounds, |_, outputs, len| {
+            Rows::new(&loops).for_each(&tables, &bounds, |_, outputs, len| {
                 for k in 0..len as isize {
                     *outputs[0].first.offset(k * outputs[0].stride).cast::<u64>() += 1;
                 }

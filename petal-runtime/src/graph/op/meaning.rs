@@ -6,7 +6,7 @@
 use super::{
     Library, Op,
     function::unsigned,
-    strip::{Meaning, Strip},
+    strip::{BlockFn, Meaning, Strip},
 };
 use crate::array::Prim;
 
@@ -170,4 +170,13 @@ fn integer(op: Op, prim: Prim) -> Option<Strip> {
             _ => None,
         }),
     }
+}
+
+/// The loop for `a + b * c` on floats, or if `squares`, for `a + (b - c)²`. Each step is rounded.
+pub(crate) fn summing(prim: Prim, squares: bool) -> Option<BlockFn> {
+    let strip = with!(floats T = prim, match squares {
+        true => lanes!(|a: T, b: T, c: T| -> T { a + (b - c) * (b - c) }),
+        false => lanes!(|a: T, b: T, c: T| -> T { a + b * c }),
+    });
+    strip.map(|it| it.blocks)
 }

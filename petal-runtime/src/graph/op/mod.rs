@@ -11,6 +11,7 @@ mod strip;
 pub(super) use expand::expand;
 pub(crate) use expand::{Emitter, Val};
 pub use function::Function;
+pub(crate) use meaning::summing;
 pub use strip::StripFn;
 pub(crate) use strip::{BLOCK, BlockFn, low_bytes};
 
@@ -136,7 +137,7 @@ impl Op {
         match self {
             Self::Bitcast => 0.0,
             Self::Library(_) => 40.0 * lanes,
-            Self::Rem if prim.is_float() => 30.0 * lanes,
+            Self::Rem if prim.is_float() => 10.0,
             Self::Div | Self::Rem if prim.is_integer() => 7.0 * lanes,
             Self::Div => 3.0 + prim.size() as f32 / 4.0,
             Self::Sqrt => 2.0 + prim.size() as f32 * 0.75,

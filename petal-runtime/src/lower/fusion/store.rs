@@ -162,9 +162,6 @@ impl Fusion<'_> {
 
     pub(super) fn store_routine(&mut self, entry: u32) {
         let inputs: Vec<ArrayId> = self.survey.inputs(entry).collect();
-        for &input in &inputs {
-            self.demand_mut(input).whole.get_or_insert(Reason::RustCode);
-        }
         let mut outputs = SmallVec::new();
         for output in self.survey.outputs(entry) {
             let array = self.survey.array(output);
@@ -177,8 +174,29 @@ impl Fusion<'_> {
             self.resolve(output, buffer, None);
             outputs.push(buffer);
         }
-        let job = Job::Routine(inputs.into_iter().map(Origin::Pending).collect());
+        let routine = self.sketches.len();
+        let job = Job::Routine(Vec::new());
         self.sketches.push(Sketch { entry: Some(entry), outputs, job, drafts: Vec::new() });
+        let origins = inputs.into_iter().map(|input| self.whole_input(entry, input)).collect();
+        self.sketches[routine].job = Job::Routine(origins);
+    }
+
+    /// An input of a routine. One that walks along rows gets a leaf in another layout as a copy,
+    /// which a kernel makes faster than it could.
+    fn whole_input(&mut self, entry: u32, input: ArrayId) -> Origin {
+        let walks_rows = match self.survey.entry(entry).form.kind() {
+            Kind::Routine(routine) => routine.walks_rows(),
+            _ => false,
+        };
+        let (array, is_leaf) = (self.survey.array(input), self.survey.producer(input).is_none());
+        if walks_rows && is_leaf && !self.program[BufferId(input.0)].layout.is_row_major() {
+            let dims = array.dims();
+            let copy = self.program.add_temporary(array.dtype, &dims, Reason::RustCode);
+            self.start_copy(None, &[(input, copy)], &seams::whole(&dims));
+            return Origin::Buffer(copy);
+        }
+        self.demand_mut(input).whole.get_or_insert(Reason::RustCode);
+        Origin::Pending(input)
     }
 
     /// Writes the input in row-major order into memory that the output sees under its own dims.

@@ -61,7 +61,13 @@ impl<K: Key> Coding<K> {
 
     /// As [`Self::encode`], but the same for all NaNs.
     #[inline(always)]
+    pub fn tying(self, bits: K) -> K {
+        self.encode(bits).min(self.ceiling)
+    }
+
+    /// [`Self::tying`], widened.
+    #[inline(always)]
     pub fn rank(self, bits: K) -> i64 {
-        self.encode(bits).min(self.ceiling).into()
+        self.tying(bits).into()
     }
 }

@@ -4,6 +4,7 @@
 
 mod key;
 mod quick;
+mod short;
 #[cfg(target_arch = "x86_64")]
 mod vector;
 #[cfg(target_arch = "x86_64")]
@@ -16,6 +17,7 @@ use rayon::prelude::*;
 use self::{
     key::{Coding, Key},
     quick::Steps,
+    short::SHORT_LINE,
 };
 use super::grid::{GRAIN, Shared, for_each_run, row_major};
 use crate::{
@@ -34,10 +36,20 @@ pub(super) fn sort(array: &Strided) -> Result<Strided> {
         let (coding, steps) = (Coding::<K>::of(array.dtype()), Steps::best());
         let decode = |keys: &mut [K]| coding.decode_all(keys);
         let sort = |line: &[K], room: &mut [MaybeUninit<K>]| {
-            steps.sort(fill(room, line, move |_, bits| coding.encode(bits)), &decode);
+            let keys = fill(room, line, move |_, bits| coding.encode(bits));
+            if keys.is_sorted() { decode(keys) } else { steps.sort(keys, &decode) }
+        };
+        let short = |lines: &[K], len, room: &mut [_]| {
+            short::place(
+                lines,
+                len,
+                room,
+                |it| coding.encode(it),
+                |_, bits| MaybeUninit::new(bits),
+            );
         };
         // SAFETY: `K` has the size of the elements, and `fill` writes all the room.
-        unsafe { map_lines(array, array.dtype(), sort) }
+        unsafe { map_lines(array, array.dtype(), sort, short) }
     }
     if array.dtype().size() == 4 { sort_as::<i32>(array) } else { sort_as::<i64>(array) }
 }
@@ -50,6 +62,10 @@ pub(super) fn argsort(array: &Strided, range: Range) -> Result<Strided> {
         let position_bits = range.len().next_power_of_two().ilog2();
         let positions = (1 << position_bits) - 1;
         let argsort = |line: &[K], room: &mut [MaybeUninit<i64>]| {
+            if line.is_sorted_by_key(|&bits| coding.rank(bits)) {
+                fill(room, line, move |at, _| range.member(at));
+                return;
+            }
             let widen = |(least, most): (i64, i64), &bits: &K| {
                 (least.min(coding.rank(bits)), most.max(coding.rank(bits)))
             };
@@ -67,8 +83,12 @@ pub(super) fn argsort(array: &Strided, range: Range) -> Result<Strided> {
             sort_words(&steps, words, skipped, position_bits, &reword);
             words.iter_mut().for_each(|word| *word = range.member((*word & positions) as usize));
         };
+        let short = |lines: &[K], len, room: &mut [_]| {
+            let member = |at, _| MaybeUninit::new(range.first() + at as i64 * range.stride());
+            short::place(lines, len, room, |it| coding.tying(it), member);
+        };
         // SAFETY: `K` has the size of the elements, and `fill` writes all the room.
-        unsafe { map_lines(array, DType::Prim(Prim::I64), argsort) }
+        unsafe { map_lines(array, DType::Prim(Prim::I64), argsort, short) }
     }
     match array.dtype().size() {
         4 => argsort_as::<i32>(array, range),
@@ -117,28 +137,36 @@ fn fill<'a, K: Key, U: Send>(
     unsafe { room.assume_init_mut() }
 }
 
-/// Has `work` turn each line into as many elements of the type `dtype`.
+/// Has `work` turn each line into as many elements of the type `dtype`, or `short` many short ones.
 ///
 /// # Safety
 ///
-/// `K` and `U` have the sizes of the array's type and of `dtype`, and `work` writes all its room.
+/// `K` and `U` have the sizes of the array's type and of `dtype`, and both write all their room.
 unsafe fn map_lines<K: Key, U>(
     array: &Strided,
     dtype: DType,
     work: impl Fn(&[K], &mut [MaybeUninit<U>]) + Sync,
+    short: impl Fn(&[K], usize, &mut [MaybeUninit<U>]) + Sync,
 ) -> Result<Strided> {
     let (array, dims) = (row_major(array)?, &array.layout().dims);
     let (result, len) = (Fresh::new(dtype, dims)?, dims[dims.len() - 1]);
     let (from, to) = (Shared::new(array.as_ptr()), Shared::new(result.as_mut_ptr()));
     for_each_run(array.layout().len() / len.max(1), WEIGHT * len, &|lines| {
-        for first in lines.map(|line| line * len) {
-            // SAFETY: the line lies within both arrays, and only this task has it.
-            unsafe {
-                work(
-                    slice::from_raw_parts(from.at(first), len),
-                    slice::from_raw_parts_mut(to.at(first), len),
-                );
-            }
+        let (first, count) = (lines.start * len, lines.len() * len);
+        // SAFETY: the lines lie within both arrays, and only this task has them.
+        let (lines, room) = unsafe {
+            (
+                slice::from_raw_parts(from.at(first), count),
+                slice::from_raw_parts_mut(to.at(first), count),
+            )
+        };
+        match len {
+            0 => {}
+            1..=SHORT_LINE if count > 2 * len => short(lines, len, room),
+            _ => lines
+                .chunks(len)
+                .zip(room.chunks_mut(len))
+                .for_each(|(line, room)| work(line, room)),
         }
     });
     // SAFETY: the runs cover every line.

@@ -205,16 +205,18 @@ fn take_vector_run(runs: &mut SmallVec<[Run; 4]>, nest: &Nest, uses: &Uses, lane
 }
 
 /// Makes innermost the run along which loads that are scattered along `vector` are close, so
-/// that blocks of them can be transposed.
+/// that blocks of them can be transposed, or so that one trip uses all the channels of a pixel.
 fn choose_row(runs: &mut [Run], vector: Run, nest: &Nest, uses: &Uses) {
     if runs.len() < 2 {
         return;
     }
     let transposes = |run: &Run| {
         let mut pairs = run.accesses(nest, uses).zip(vector.accesses(nest, uses));
+        let interleaves = |row: i64, along: i64| run.len <= SHORT && along == row * run.len as i64;
         run.len > 1
             && pairs.any(|((row, size), (along, _))| {
-                row != 0 && Stride::is_known(row, size) && !Stride::is_known(along, size)
+                let is_close = row != 0 && Stride::is_known(row, size);
+                is_close && (!Stride::is_known(along, size) || interleaves(row, along))
             })
     };
     if let Some(place) = runs.iter().rposition(transposes) {
