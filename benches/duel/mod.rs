@@ -31,7 +31,7 @@ macro_rules! measured {
 
 measured!(i8, u8, i16, u16, i32, u32, i64, u64, f32, f64 => |it| [it as f64, 0.0]);
 measured!(bool => |it| [it.into(), 0.0]);
-measured!(Complex<f32>, Complex<f64> => |it| [it.re as f64, it.im as f64]);
+measured!(Complex<f32>, Complex<f64> => |it| [it.re, it.im].map(Into::<f64>::into));
 
 /// The relative L2 error. Any difference at all makes it positive.
 fn error<T: Measured>(got: &[T], want: &[T]) -> f64 {

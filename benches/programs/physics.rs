@@ -82,6 +82,12 @@ pub fn shallow_water(trial: &Trial) {
     trial.run(1e-12, petal, by_hand);
 }
 
+/// Rows whose length the compiler knows, so that it drops their bounds checks.
+#[inline(always)]
+fn cut_to([a, b, c]: [&[f64]; 3], n: usize) -> [&[f64]; 3] {
+    [&a[..n], &b[..n], &c[..n]]
+}
+
 #[inline(never)]
 fn water_row(
     fields: [[&[f64]; 3]; 3],
@@ -92,9 +98,9 @@ fn water_row(
     new_hv: &mut [f64],
 ) {
     let n = new_h.len();
-    let cut = |rows: [_; 3]| -> [&[f64]; 3] { from_fn(|at| &<&[f64]>::from(rows[at])[..n]) };
-    let (h, hu, hv) = (cut(fields[0]), cut(fields[1]), cut(fields[2]));
-    let ([up, down, v], new_hu, new_hv) = (cut(velocities), &mut new_hu[..n], &mut new_hv[..n]);
+    let (h, hu, hv) = (cut_to(fields[0], n), cut_to(fields[1], n), cut_to(fields[2], n));
+    let ([up, down, v], new_hu, new_hv) =
+        (cut_to(velocities, n), &mut new_hu[..n], &mut new_hv[..n]);
     let pressure = |h: f64| h * h * (0.5 * g);
     around_row(
         n,

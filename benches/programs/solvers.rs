@@ -28,8 +28,9 @@ pub fn tridiagonal(trial: &Trial) {
     let strip = |c: &mut Vec<f64>, (at, mut x): (usize, Vec<&mut [f64]>)| {
         let len = x[0].len();
         for i in 0..n {
-            let row = |all| -> &[f64] { &<&[f64]>::from(all)[i * systems + at * STRIP..][..len] };
-            let (a, b, above, d) = (row(&below[..]), row(&diagonal), row(&above), row(&given));
+            let row = i * systems + at * STRIP..i * systems + at * STRIP + len;
+            let (a, b) = (&below[row.clone()][..len], &diagonal[row.clone()][..len]);
+            let (above, d) = (&above[row.clone()][..len], &given[row][..len]);
             let (last_c, c) = c[i * STRIP..].split_at_mut(STRIP);
             let (done, rest) = x.split_at_mut(i);
             let (last_c, c, x) = (&last_c[..len], &mut c[..len], &mut rest[0][..len]);

@@ -5,7 +5,7 @@ use petal::{
     prelude::*,
 };
 
-use crate::scene::{Peer, Scene, by_bands, rows};
+use crate::scene::{Formula, Peer, Scene, by_bands, rows};
 
 pub fn cases(scene: &Scene<f64>) {
     let formula = |x: f64, y: f64| x * x / (1.0 + x) - y;
@@ -16,7 +16,7 @@ pub fn cases(scene: &Scene<f64>) {
             zip.for_each(|result, &x, &y| *result = formula(x, y));
         })
     };
-    let case = |name: &str, petal: &dyn Fn(&LazyArray<f64>, &LazyArray<f64>) -> LazyArray<f64>| {
+    let case = |name: &str, petal: Formula<f64, f64>| {
         scene.case(&format!("interfaces {name}"), 0.0, petal, peer);
     };
     case("operators", &operators);

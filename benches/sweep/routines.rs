@@ -99,18 +99,19 @@ pub fn real<T: Sample + Real>(scene: &Scene<T>) {
     keyed(scene);
 }
 
+/// A case, given its name and its keys in both forms.
+type Keyed<'a> = &'a dyn Fn(&str, &LazyArray<u32>, View<u32>);
+
 fn keyed<T: Sample + Real>(scene: &Scene<T>) {
     const BINS: usize = 256;
     let (m, n) = scene.dims;
     // Runs a case with keys of these dims and below this bound.
-    let with_keys =
-        |name: &str, dims, bound: usize, case: &dyn Fn(&str, &LazyArray<u32>, View<u32>)| {
-            if scene.wanted(name).is_some() {
-                let keys =
-                    Input::new(Layout::Contiguous, dims, &|bits| (bits % bound as u64) as u32);
-                case(name, &keys.lazy, keys.view());
-            }
-        };
+    let with_keys = |name: &str, dims, bound: usize, case: Keyed| {
+        if scene.wanted(name).is_some() {
+            let keys = Input::new(Layout::Contiguous, dims, &|bits| (bits % bound as u64) as u32);
+            case(name, &keys.lazy, keys.view());
+        }
+    };
     with_keys("routines gather_rows", (m, 1), m, &|name, keys, stored| {
         let (keys, stored) = (keys.slice(1, 0), stored.as_slice().unwrap());
         scene.case(name, 0.0, &|x, _| x.gather(0, &keys), &|a, _| {

@@ -137,6 +137,7 @@ impl<T: Sample> Input<T> {
 }
 
 pub type View<'a, T> = ArrayView2<'a, T>;
+pub type Formula<'a, T, U> = &'a dyn Fn(&LazyArray<T>, &LazyArray<T>) -> LazyArray<U>;
 pub type Peer<'a, T, U> = &'a (dyn Fn(View<T>, View<T>) -> Vec<U> + Sync);
 
 /// A setting and its inputs, which are made when a case first needs them.
@@ -167,7 +168,7 @@ impl<T: Sample> Scene<'_, T> {
         &self,
         case: &str,
         tolerance: f64,
-        petal: &dyn Fn(&LazyArray<T>, &LazyArray<T>) -> LazyArray<U>,
+        petal: Formula<T, U>,
         peer: Peer<T, U>,
     ) {
         let Some(name) = self.wanted(case) else { return };

@@ -421,7 +421,8 @@ fn alone(program: &Program, stage: usize) -> (Member, Profile) {
     for axis in output.axis_order() {
         let len = output.dims()[axis];
         // Shards of a few coordinates or colours would each go through all the same cache lines.
-        if output.layout.strides[axis] == 1 && len <= 4 && output.bytes() > 1024.0 {
+        let is_short = output.layout.strides[axis] == 1 && len <= 4 && output.bytes() > 1024.0;
+        if is_short && kernels.iter().all(|kernel| kernel.folding().is_none()) {
             continue;
         }
         if let Some(per_tick) = step_multiple(kernels, axis).filter(|&it| len as i64 > it) {

@@ -6,6 +6,8 @@
 //!
 //! In the new body, the offset of a gather may be a `U32`.
 
+use std::sync::Arc;
+
 use super::blueprint::operands;
 use crate::{
     array::Prim::{self, Bool, I32, I64, U32},
@@ -61,7 +63,16 @@ pub fn narrowed(nest: &Nest) -> Option<Body> {
     if !body.steps.iter().any(is_source) {
         return None;
     }
-    let mut writer = Writer { nest, steps: Vec::new(), known: Vec::new() };
+    let mut new = rewritten(nest, body);
+    let (cost, widest) = weigh(&new);
+    // A shortcut runs in the loops of its body, and so in lanes that are no wider.
+    let shortcut = body.shortcut.as_ref().map(|it| rewritten(nest, it));
+    new.shortcut = shortcut.filter(|it| weigh(it).1 <= widest).map(Arc::new);
+    (cost < weigh(body).0).then_some(new)
+}
+
+fn rewritten(nest: &Nest, body: &Body) -> Body {
+    let mut writer = Writer { nest, old: body, steps: Vec::new(), known: Vec::new() };
     for step in &body.steps {
         let known = writer.rewrite(step);
         writer.known.push(known);
@@ -69,8 +80,7 @@ pub fn narrowed(nest: &Nest) -> Option<Body> {
     let whole = |old: &Reg| writer.known[old.index()].whole;
     let fault = body.fault.as_ref().map(whole).filter(|&it| writer.constant(it) != Some(0));
     let (results, folding) = (body.results.iter().map(whole).collect(), body.folding.clone());
-    let new = pruned(Body { steps: writer.steps, results, fault, folding });
-    (cost(&new) < cost(body)).then_some(new)
+    pruned(Body { steps: writer.steps, results, fault, folding, shortcut: None })
 }
 
 /// Without the steps that nothing reads.
@@ -96,8 +106,9 @@ fn pruned(mut body: Body) -> Body {
     body
 }
 
-/// The instructions for a vector, times the size of its widest lane.
-fn cost(body: &Body) -> usize {
+/// The cost of an iteration, which is the instructions for a vector times the size of its widest
+/// lane, and that size.
+fn weigh(body: &Body) -> (usize, usize) {
     let mut varies = Vec::with_capacity(body.steps.len());
     let (mut instructions, mut widest) = (0, 1);
     for step in &body.steps {
@@ -122,11 +133,12 @@ fn cost(body: &Body) -> usize {
             _ => 1,
         };
     }
-    instructions * widest
+    (instructions * widest, widest)
 }
 
 struct Writer<'a> {
     nest: &'a Nest<'a>,
+    old: &'a Body,
     steps: Vec<Typed<Step>>,
     known: Vec<Known>,
 }
@@ -230,7 +242,7 @@ impl Writer<'_> {
         let known = self.known[old.index()];
         let is_narrow = known.low.is_some() && known.fits(U32);
         let prim = if is_narrow { U32 } else { I64 };
-        if let Step::Apply(Op::Mul, factors) = &self.nest.body.steps[old.index()].instr
+        if let Step::Apply(Op::Mul, factors) = &self.old.steps[old.index()].instr
             && let [position, stride] = [0, 1].map(|it| self.known[factors[it].index()])
             && let Some([bytes @ (1 | 2 | 4 | 8), most]) = stride.bounds
             && bytes == most

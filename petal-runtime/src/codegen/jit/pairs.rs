@@ -25,6 +25,7 @@ pub fn as_words(nest: &Nest) -> Option<(Body, Loops)> {
         results: (0..count as u32).map(Reg).collect(),
         fault: None,
         folding: None,
+        shortcut: None,
     };
     let count = loops.stores.len();
     if count < 2 || body.steps.len() != count || ***body != copies(Prim::F32, count) {

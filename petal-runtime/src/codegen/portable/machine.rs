@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use super::{
     grid::{self, Grid, Offsets, Tile, address},
-    program::{Lanes, Program, Stage, Store, Work},
+    program::{Feed, Lanes, Program, Stage, Store, Work},
 };
 use crate::{
     codegen::{ScalarSource, Tables},
@@ -130,6 +130,33 @@ impl<'a> Machine<'a> {
             if self.next_partial == count {
                 self.next_partial = 0;
             }
+        }
+    }
+
+    /// As [`Self::fold`] for `count` elements one after another, with nothing to interpret between
+    /// them. The feeds are the program's, and [dense](Feed::is_dense) on this tile of results.
+    pub unsafe fn fold_run(&mut self, feeds: [Feed; 2], cursors: &[i64], count: usize, tile: Tile) {
+        let fold = &self.program.accumulators[0];
+        let (take, partials) = (fold.take, self.at(fold.home));
+        let moving =
+            1 | u8::from(feeds[0].lanes.varies) << 1 | u8::from(feeds[1].lanes.varies) << 2;
+        let [a, b] = feeds.map(|Feed { lanes, load }| {
+            let held = self.workspace.pointers[lanes.value];
+            let (first, step) =
+                load.map_or((held, 0), |it| (address(cursors[it.0]), it.2 as isize));
+            let repeats = load.is_some() && !lanes.varies;
+            move |element: usize| {
+                let at = first.wrapping_offset(element as isize * step);
+                if repeats {
+                    // SAFETY: the element is in the run, and the value has its own block.
+                    unsafe { grid::repeat(lanes.size, at, held) };
+                }
+                if repeats { held } else { at }
+            }
+        });
+        for element in 0..count {
+            // SAFETY: see the module's header.
+            unsafe { take(partials, partials, a(element), b(element), tile.lanes(), moving) };
         }
     }
 

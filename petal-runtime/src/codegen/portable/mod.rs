@@ -58,10 +58,17 @@ impl Kernel {
             tiling.results.walk(bounds, lanes, &mut cursors, |cursors, results| {
                 let Some(folded) = &tiling.folded else { return machine.map(cursors, results) };
                 machine.begin_folds(cursors, results);
-                let is_tiled = folded.is_tiled();
-                folded.walk(bounds, lanes, cursors, |cursors, elements| {
-                    machine.fold(cursors, if is_tiled { elements } else { results });
-                });
+                let feeds = program.feeds.filter(|it| it.iter().all(|feed| feed.is_dense(results)));
+                match feeds.zip(tiling.folded_runs.as_ref()) {
+                    Some((feeds, runs)) => {
+                        runs.walk(bounds, usize::MAX, cursors, |cursors, run| {
+                            machine.fold_run(feeds, cursors, run.cols, results);
+                        })
+                    }
+                    None => folded.walk(bounds, lanes, cursors, |cursors, elements| {
+                        machine.fold(cursors, if folded.is_tiled() { elements } else { results });
+                    }),
+                }
                 machine.end_folds(cursors, results);
             });
             machine.finish()

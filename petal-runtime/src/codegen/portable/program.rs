@@ -5,7 +5,11 @@
 
 use smallvec::SmallVec;
 
-use super::{grid::Pitch, sweep::Streams, tiling::Tiling};
+use super::{
+    grid::{Pitch, Tile},
+    sweep::{Streams, Sweep},
+    tiling::Tiling,
+};
 use crate::{
     codegen::{Nest, ScalarSource, StoreMode},
     graph::{
@@ -82,6 +86,21 @@ pub(super) struct Accumulator {
     pub home: usize,
 }
 
+/// A value that a fold takes as it is.
+#[derive(Clone, Copy)]
+pub(super) struct Feed {
+    pub lanes: Lanes,
+    /// Unless it stays the same, its stream, the pitch of a tile there, and the step to the next.
+    pub load: Option<(usize, Pitch, i64)>,
+}
+
+impl Feed {
+    /// Whether the lanes of a tile can be read where they lie.
+    pub fn is_dense(&self, tile: Tile) -> bool {
+        !self.lanes.varies || self.load.is_none_or(|it| it.1.is_dense(self.lanes.size, tile))
+    }
+}
+
 /// How often a step runs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -95,6 +114,8 @@ pub(super) struct Program {
     stages: [Vec<Instruction>; 3],
     pub stores: SmallVec<[Store; 2]>,
     pub accumulators: SmallVec<[Accumulator; 2]>,
+    /// What the one fold takes, if nothing else happens in the folded loops.
+    pub feeds: Option<[Feed; 2]>,
     pub fault: Option<Lanes>,
     /// How many partial results each result has, if tiles span folded elements and not results.
     pub partials: Option<usize>,
@@ -144,7 +165,7 @@ impl Program {
                     home,
                 }
             });
-        let accumulators = accumulators.collect();
+        let accumulators: SmallVec<[Accumulator; 2]> = accumulators.collect();
         let accumulates = body.folding.as_ref().is_some_and(|folding| folding.accumulate);
         let previous = accumulates.then(|| reserve(8 * lanes));
 
@@ -163,7 +184,12 @@ impl Program {
             Store { result, stream, pitch: tiling.results.pitch(stream), is_direct }
         };
         let spans_folded = tiling.folded.as_ref().is_some_and(|folded| folded.is_tiled());
+        let feeds = match (&accumulators[..], &tiling.folded_runs, body.fault) {
+            ([fold], Some(runs), None) => feeds(fold, &staged[Stage::Tile as usize], runs),
+            _ => None,
+        };
         Self {
+            feeds,
             stages: staged,
             stores: streams.stores().zip(&body.results).map(store).collect(),
             accumulators,
@@ -187,6 +213,21 @@ fn operands(step: &Step) -> &[Reg] {
         Step::Gather { offset, .. } => std::slice::from_ref(offset),
         _ => &[],
     }
+}
+
+fn feeds(fold: &Accumulator, instructions: &[Instruction], runs: &Sweep) -> Option<[Feed; 2]> {
+    let mut feeds = fold.taken.map(|lanes| Feed { lanes, load: None });
+    for Instruction { out, work } in instructions {
+        let (stream, pitch) = match *work {
+            Work::Load { stream, pitch, .. } => (stream, pitch),
+            Work::Repeat { stream } => (stream, Pitch::default()),
+            _ => return None,
+        };
+        for feed in feeds.iter_mut().filter(|feed| feed.lanes.value == out.value) {
+            feed.load = Some((stream, pitch, runs.pitch(stream).col));
+        }
+    }
+    Some(feeds)
 }
 
 /// What a store is made from: its result, or the operands of the last steps before a sum.

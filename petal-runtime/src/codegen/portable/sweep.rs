@@ -103,14 +103,6 @@ impl Level {
         }
     }
 
-    #[inline(always)]
-    fn step(&self, cursors: &mut [i64]) {
-        cursors
-            .iter_mut()
-            .zip(&self.strides)
-            .for_each(|(at, stride)| *at = at.wrapping_add(*stride));
-    }
-
     fn continues(&self, inner: &Self) -> bool {
         let span = |stride: &i64| stride.wrapping_mul(inner.typical as i64);
         inner.is_whole && self.strides.iter().copied().eq(inner.strides.iter().map(span))
@@ -196,18 +188,13 @@ impl Sweep {
             counters[cols].step = counters[cols].count.min(lanes / self.least_rows);
             counters[rows].step = counters[rows].count.min(lanes / counters[cols].step);
         }
-        // Without tiles, the last two levels do nothing.
-        let moving = if self.is_tiled() { levels.len() } else { rows };
         'tiles: loop {
             let extent = |counter: Counter| counter.step.min(counter.count - counter.at);
             f(cursors, Tile { rows: extent(counters[rows]), cols: extent(counters[cols]) });
-            for (level, counter) in levels[..moving].iter().zip(&mut counters[..moving]).rev() {
+            for (level, counter) in levels.iter().zip(counters.iter_mut()).rev() {
                 if counter.at + counter.step < counter.count {
                     counter.at += counter.step;
-                    match counter.step {
-                        1 => level.step(cursors),
-                        step => level.advance(cursors, step as i64),
-                    }
+                    level.advance(cursors, counter.step as i64);
                     continue 'tiles;
                 }
                 if counter.at > 0 {

@@ -23,6 +23,8 @@ const FEW_RESULTS: usize = 4;
 pub(super) struct Tiling {
     pub results: Sweep,
     pub folded: Option<Sweep>,
+    /// The same loops as `folded`, a whole run of the last at a time, unless that is tiled.
+    pub folded_runs: Option<Sweep>,
     /// The folded axes.
     pub folded_axes: Range<usize>,
     /// How many partial results each result has.
@@ -50,7 +52,10 @@ impl Tiling {
             } else {
                 (cheapest_cut(nest, streams, &results, &folded), None)
             };
+        let last = folded.len().checked_sub(1).filter(|_| folded_cut.is_none());
+        let runs = last.map(|cols| Cut { cols, rows: None, least_rows: 1 });
         Self {
+            folded_runs: runs.map(|cut| Sweep::new(folded.clone(), Some(cut))),
             results: Sweep::new(results, results_cut),
             folded: folding.map(|_| Sweep::new(folded, folded_cut)),
             folded_axes,
