@@ -27,8 +27,8 @@ pub use kernel::{Access, Action, Body, FoldOrder, Folding, Kernel, Scalar, Step}
 pub use lines::cumulate_in_kernels;
 pub use multiplication::Multiplication;
 pub use program::{Buffer, BufferId, Home, Program, Reason, Stage, Work, strides_in_order, volume};
-pub use views::{View, pass_views};
 pub(crate) use seams::{image, whole};
+pub use views::{View, pass_views};
 #[cfg(feature = "mpi")]
 pub(crate) use {draft::embedding, seams::within};
 

@@ -28,7 +28,8 @@ pub fn pass_views(program: &mut Program, graph: &Graph) {
     let takes_views = |stage: &Stage| {
         let entry = stage.entry.filter(|_| matches!(stage.work, Work::Routine(_)))?;
         let kind = graph.entries[entry as usize].form.kind();
-        matches!(kind, Kind::Loop(_) | Kind::Routine(Routine::Custom(Routine::USER))).then_some(entry)
+        matches!(kind, Kind::Loop(_) | Kind::Routine(Routine::Custom(Routine::USER)))
+            .then_some(entry)
     };
     if !program.stages.iter().any(|stage| takes_views(stage).is_some()) {
         return;
@@ -37,7 +38,8 @@ pub fn pass_views(program: &mut Program, graph: &Graph) {
     for at in 0..program.stages.len() {
         let stage = &program.stages[at];
         if let [kernel] = stage.kernels() {
-            copied[stage.outputs[0].index()] = viewed(program, kernel).map(|it| (kernel.loads[0].buffer, it));
+            copied[stage.outputs[0].index()] =
+                viewed(program, kernel).map(|it| (kernel.loads[0].buffer, it));
         }
         let Some(entry) = takes_views(stage) else { continue };
         let Work::Routine(inputs) = &mut program.stages[at].work else { continue };

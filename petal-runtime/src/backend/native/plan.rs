@@ -127,7 +127,8 @@ impl NativePlan {
             inputs.iter().map(|&input| unsafe { memory.view(input) }).collect::<Result<_>>()?;
         for view in self.schedule.program.views.iter().filter(|view| view.entry == entry) {
             let whole = &mut inputs[view.input];
-            let origin = whole.as_ptr().wrapping_offset(view.offset * whole.dtype().size() as isize);
+            let origin =
+                whole.as_ptr().wrapping_offset(view.offset * whole.dtype().size() as isize);
             // SAFETY: it reaches the elements of the buffer that a kernel would have copied.
             *whole = unsafe { Strided::borrowed(origin, whole.dtype(), view.layout.clone()) };
         }

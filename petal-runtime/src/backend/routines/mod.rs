@@ -7,9 +7,9 @@ mod grid;
 mod scatter;
 mod sort;
 
+pub(super) use cumulate::{CumulateLines, cumulate_lines};
 #[cfg(feature = "cuda")]
 pub(super) use grid::row_major;
-pub(super) use cumulate::{CumulateLines, cumulate_lines};
 pub(crate) use grid::share_out;
 
 use crate::{

@@ -34,32 +34,14 @@ pub(super) struct Lanes {
     pub varies: bool,
 }
 
-/// How a value comes about.
+/// How a value comes about. `Repeat` is a load that is the same in every lane.
 pub(super) enum Work {
     Splat(ScalarSource),
-    /// A load that is the same in every lane.
-    Repeat {
-        stream: usize,
-    },
-    Index {
-        stream: usize,
-        pitch: Pitch,
-    },
-    Load {
-        stream: usize,
-        pitch: Pitch,
-        may_borrow: bool,
-    },
-    Gather {
-        stream: usize,
-        pitch: Pitch,
-        offsets: Lanes,
-    },
-    Apply {
-        blocks: BlockFn,
-        operands: [usize; 3],
-        moving: u8,
-    },
+    Repeat { stream: usize },
+    Index { stream: usize, pitch: Pitch },
+    Load { stream: usize, pitch: Pitch, may_borrow: bool },
+    Gather { stream: usize, pitch: Pitch, offsets: Lanes },
+    Apply { blocks: BlockFn, operands: [usize; 3], moving: u8 },
 }
 
 pub(super) struct Instruction {

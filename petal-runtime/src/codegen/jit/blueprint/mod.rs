@@ -138,6 +138,8 @@ impl Blueprint {
     pub fn folds_rows(&self) -> bool {
         self.body.folding.as_ref().is_some_and(|folding| folding.order == FoldOrder::Rows)
             && self.folded + 1 < self.loops.len()
+            // The load of a lone result would be hoisted out of the loops that store to it.
+            && self.loops[self.vector].extent != Extent::Exactly(1)
     }
 
     /// The level of the loop whose neighbouring iterations may share a trip with a vector's.
