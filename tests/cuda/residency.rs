@@ -113,6 +113,7 @@ fn running_out_of_memory_is_an_error_after_the_pool_is_emptied() {
         let error = ramp(len).unwrap_err().to_string();
         assert!(error.starts_with("out of GPU memory"), "{error}");
     }
+    assert!(matches!(ramp(1 << 60), Err(Error::Memory(_))));
     assert_eq!(kept.compute().unwrap()[[8999]], 8999);
     drop((kept, backend));
     assert_eq!(device.bytes_held(), 0);

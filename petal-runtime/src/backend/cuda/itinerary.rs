@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::{
-    array::Layout,
+    array::{AllocError, Layout, pool::MAX_BYTES},
     codegen::cuda::{self, Launch, Source},
     error::Result,
     graph::Graph,
@@ -80,6 +80,9 @@ impl Itinerary {
         let mut program = lower::lower_whole(graph, leaves, &vec![None; graph.roots.len()]);
         if check {
             lower::check(&program);
+        }
+        if let Some(vast) = program.buffers.iter().find(|it| it.bytes() > MAX_BYTES as f64) {
+            return Err(AllocError::TooManyBytes { bytes: vast.bytes() as u128 }.into());
         }
         let steps = gpu::schedule(settings, graph, &mut program);
         let (mut numbers, mut can_flag) = (HashMap::<Source, usize>::default(), false);
