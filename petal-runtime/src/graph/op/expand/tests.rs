@@ -204,14 +204,24 @@ fn random_bits_are_those_of_the_published_threefry_vectors() {
 
 #[test]
 fn expansions_share_work_and_stay_short() {
-    let operations = |functions: &[Function]| {
+    // `way` lists the operands that are taken of a shortcut.
+    let operations = |way: &[usize], functions: &[Function]| {
         let expr = expression(&[Prim::F64], |builder, x| {
             let calls: Vec<Reg> = functions.iter().map(|&f| builder.call(f, x)).collect();
             calls.into_iter().reduce(|a, b| builder.apply(Op::Add, &[a, b])).unwrap()
         });
-        let is_work = |instr: &Instr| matches!(instr, Instr::Apply(op, _) if *op != Op::Bitcast);
-        expr.expanded().instrs().iter().filter(|step| is_work(&step.instr)).count()
+        let (instrs, mut count) = (expr.expanded().instrs(), 0);
+        let mut is_live = vec![false; instrs.len()];
+        is_live[expr.expanded().results()[0].index()] = true;
+        for (at, step) in instrs.iter().enumerate().rev() {
+            let (true, Instr::Apply(op, operands)) = (is_live[at], &step.instr) else { continue };
+            let taken = (0..operands.len()).filter(|it| *op != Op::Shortcut || way.contains(it));
+            taken.for_each(|it| is_live[operands[it].index()] = true);
+            count += usize::from(!matches!(op, Op::Bitcast | Op::Shortcut));
+        }
+        count
     };
-    let counts = [&[Exp][..], &[Ln], &[Erf], &[Sin], &[Sin, Cos]].map(operations);
-    assert_eq!(counts, [26, 30, 48, 29, 36]);
+    let exact = [&[Exp][..], &[Ln], &[Erf], &[Sin], &[Sin, Cos]].map(|it| operations(&[1], it));
+    assert_eq!(exact, [26, 29, 48, 29, 36]);
+    assert_eq!([Exp, Ln].map(|it| operations(&[0, 2], &[it])), [20, 21]);
 }
