@@ -52,6 +52,7 @@ class Result:
 def environment(size: str, stock_malloc: bool) -> dict[str, str]:
     tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC.get(size, ()))
     on_gpu = {"JAX_PLATFORMS": "cuda", "RACE_DEVICE": "cuda", "PETAL_BACKEND": "cuda"}
+    on_gpu["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "")
     env = {
         "PYTHONPYCACHEPREFIX": str(CACHE / "pycache"),
         "NUMBA_CACHE_DIR": str(CACHE / "numba"),
@@ -225,6 +226,7 @@ def main() -> int:
     problems = (pose(workload, args.seed) for workload in workloads)
     if args.size == "gpu":
         commands["petal"].append("--resident")
+        commands = {name: ["timeout", "120", *command] for name, command in commands.items()}
         bandwidth = copy_bandwidth()
         print(f"copy bandwidth: {bandwidth / 1e9:.0f} GB/s", flush=True)
         # NumPy takes minutes over these, so it does them all at once, before anything is timed.

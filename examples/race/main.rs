@@ -82,16 +82,16 @@ fn time<R>(start: Instant, call: impl Fn() -> Result<R>) -> Result<R> {
     let first = start.elapsed().as_secs_f64();
     let seconds_each = |calls: u32| {
         let start = Instant::now();
-        (0..calls).for_each(|_| drop(black_box(call())));
-        start.elapsed().as_secs_f64() / f64::from(calls)
+        let outcome = (0..calls).try_for_each(|_| black_box(call()).map(drop));
+        outcome.map(|()| start.elapsed().as_secs_f64() / f64::from(calls))
     };
     let mut calls = 1;
-    while seconds_each(calls) * f64::from(calls) < BATCH {
+    while seconds_each(calls)? * f64::from(calls) < BATCH {
         calls *= 2;
     }
     let (start, mut samples) = (Instant::now(), Vec::new());
     while samples.len() < 3 || start.elapsed().as_secs_f64() < BUDGET {
-        samples.push(seconds_each(calls));
+        samples.push(seconds_each(calls)?);
     }
     samples.sort_by(f64::total_cmp);
     println!(r#"{{"first_s": {first:e}, "median_s": {:e}}}"#, samples[samples.len() / 2]);

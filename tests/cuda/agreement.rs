@@ -1,6 +1,6 @@
 //! The conformance cases and random programs give the reference's bits.
 
-use std::env;
+use std::{env, thread};
 
 use petal::prelude::*;
 use petal_runtime::schedule::gpu::Forced;
@@ -27,11 +27,12 @@ fn scaled(usual: u32) -> u32 {
 fn conformance_cases_pass() {
     let every = (judge::CASES.lines().count() / scaled(64) as usize).max(1);
     let cases: Vec<&str> = judge::CASES.lines().step_by(every).collect();
-    let failures = judge::failures(
-        &cases.join("\n"),
-        &[shared(None)],
-        &[Spelling::Compiled, Spelling::Closures],
-    );
+    let spellings = [Spelling::Compiled, Spelling::Closures];
+    let run = |cases: &[&str]| judge::failures(&cases.join("\n"), &[shared(None)], &spellings);
+    let failures: Vec<String> = thread::scope(|scope| {
+        let threads: Vec<_> = cases.chunks(200).map(|it| scope.spawn(|| run(it))).collect();
+        threads.into_iter().flat_map(|it| it.join().unwrap()).collect()
+    });
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
     println!("{} cases passed", cases.len());
 }

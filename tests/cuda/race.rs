@@ -160,7 +160,7 @@ fn small_workloads_agree_with_the_reference() {
 fn nvrtc_compiles_the_full_workloads_and_none_needs_the_host() {
     let backend = &h100();
     for &(name, _, dims) in CASES {
-        let plan = workloads::enter(name, &Trial { backend, task: Task::Compile, steps: 10, dims });
+        let plan = workloads::enter(name, &Trial { backend, task: Task::Compile, steps: 50, dims });
         println!("{name}: {}", plan.unwrap());
     }
 }

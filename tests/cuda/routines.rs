@@ -63,6 +63,13 @@ fn a_zero_gradient_absorbs_an_infinity_in_a_product() {
 }
 
 #[test]
+fn a_product_is_recorded_with_its_neighbours() {
+    let ((device, backend), a) = (watched(ROOMY), data::<f64>(&[24, 24], 1));
+    let chain = || (&a + 1.0).matmul(&a).matmul(&a) * 2.0;
+    assert!(device.during(|| (0..6).for_each(|_| agrees(&backend, chain()))).replays > 0);
+}
+
+#[test]
 fn sorts_are_stable_and_put_nans_last() {
     for dims in [[1, 9001], [70, 33], [2, 4096], [5, 1]] {
         let x = ((data::<f64>(&dims, 2) - 1.0) * 40.0).trunc();

@@ -26,8 +26,8 @@ use crate::{
     schedule::gpu::{Machine, Matrix, Product},
 };
 
-/// CUDA 12.1 raised the limit on a kernel's arguments.
-const MIN_DRIVER: i32 = 12010;
+/// An older driver does not load the code of CUDA 13's NVRTC.
+const MIN_DRIVER: i32 = 13000;
 /// A kernel must ask for more shared memory than this.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// With a workspace of its own, cuBLAS allocates nothing while it is recorded.
@@ -295,7 +295,10 @@ unsafe impl Device for Driver {
             let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
             cuda::stream::begin_capture(queue.stream, mode)?;
             let submitted = queue.submit(commands);
-            let graph = cuda::stream::end_capture(queue.stream)?;
+            let graph = match cuda::stream::end_capture(queue.stream) {
+                Ok(graph) => graph,
+                Err(error) => return Err(submitted.err().unwrap_or(error.into())),
+            };
             let made = submitted.and_then(|()| {
                 Ok(cuda::graph::instantiate(graph, sys::CUgraphInstantiate_flags_enum(0))?)
             });

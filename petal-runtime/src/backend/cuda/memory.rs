@@ -123,7 +123,8 @@ impl Pool {
         Ok(Span { allocation: Arc::new(allocation), offset: 0 })
     }
 
-    fn release(&self) {
+    /// Gives the idle memory back to the device.
+    pub fn release(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
         // SAFETY: the device allocated each, and nothing refers to it any more.
         idle.into_values().flatten().for_each(|address| unsafe { self.device.free(address) });

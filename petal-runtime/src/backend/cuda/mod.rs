@@ -173,7 +173,16 @@ impl Cuda {
 impl RemoteEngine for Cuda {
     fn run(&self, graph: &Graph, bindings: &Bindings<Elements>) -> Result<Vec<Elements>> {
         // SAFETY: only Petal can reach an engine, and it passes the graph's own bindings.
-        match unsafe { self.follow(graph, bindings, &[]) } {
+        let follow = || unsafe { self.follow(graph, bindings, &[]) };
+        let outcome = match follow() {
+            // The driver needs memory too, for kernels, recordings and cuBLAS.
+            Err(Error::Backend { .. }) => {
+                self.gpu.pool.release();
+                follow()
+            }
+            outcome => outcome,
+        };
+        match outcome {
             Ok(results) => self.gpu.pool.device.synchronize().map(|()| results),
             // SAFETY: as above.
             Err(Error::Unsettled) => unsafe { self.run_on_host(graph, bindings) },

@@ -45,7 +45,7 @@ pub fn compile(source: &Source, capability: u32) -> Result<Vec<u8>> {
         if let Err(error) = nvrtc::compile_program(program.0, &options) {
             let log = nvrtc::get_program_log(program.0).map_err(plain)?;
             let log: Vec<u8> =
-                log.into_iter().map(|it| it as u8).take_while(|&it| it != 0).collect();
+                log.into_iter().map(|it| it.to_ne_bytes()[0]).take_while(|&it| it != 0).collect();
             return Err(failure(format!("{:?}\n{}", error.0, String::from_utf8_lossy(&log))));
         }
         let mut size = 0;
