@@ -31,6 +31,14 @@ fn short_and_long_rows_fold_along_any_axes() {
 }
 
 #[test]
+fn a_seam_may_leave_one_column_to_itself() {
+    for rows in [64, 1001] {
+        let x = whole::<f32>(&[rows, 1100], 1);
+        assert_eq!(elements(x.roll(1, 1).sum_axis(0)), elements(x.sum_axis(0).roll(0, 1)));
+    }
+}
+
+#[test]
 fn a_long_column_is_summed_about_as_well_as_pairwise() {
     for columns in [3, 300] {
         let rows = 3_000_000 / columns;

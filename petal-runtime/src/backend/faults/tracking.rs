@@ -196,10 +196,10 @@ impl Tracker {
             let roots =
                 self.graph(&it.body, &leaves, site.scalars, site.closures, &it.locations)?;
             let (next, collected) = roots.split_at(it.state);
-            let mut spread =
-                (0..it.state).filter(|&at| next[at].shadow.is_some() && !has_shadow[at]);
-            if let Some(first) = spread.next() {
-                has_shadow[first] = true;
+            let spreads = |at: &usize| next[*at].shadow.is_some() && !has_shadow[*at];
+            let spread: Vec<usize> = (0..it.state).filter(spreads).collect();
+            if !spread.is_empty() {
+                spread.into_iter().for_each(|at| has_shadow[at] = true);
                 continue;
             }
 

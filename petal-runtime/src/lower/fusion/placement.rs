@@ -21,6 +21,8 @@ const LOAD_COST: f64 = 0.5;
 /// The same for an array that goes through memory, and the size from which one does.
 const FAR_STORE_COST: f64 = 8.0;
 const FAR_BYTES: f64 = 16e6;
+/// From this size, an array that only a few full reductions read is not worth the memory.
+const VAST_BYTES: f64 = 1e9;
 
 /// The most kernels that seams may cut a stage into: a periodic stencil of rank 4 needs 81.
 const MAX_KERNELS: usize = 100;
@@ -123,6 +125,9 @@ impl Fusion<'_> {
         let folds_all = |site: &Use| matches!(&self.sketches[site.sketch as usize].job, Job::Reduce(it) if it.axes == it.space.len());
         let bytes = size * self.survey.array(output).dtype.size() as f64;
         let is_far = bytes >= FAR_BYTES && uses.iter().any(folds_all);
+        if bytes >= VAST_BYTES && evaluations <= 4.0 * size && uses.iter().all(folds_all) {
+            return false;
+        }
         let store_cost = if is_far { FAR_STORE_COST } else { STORE_COST };
         (streams_several && uses.iter().any(|site| site.sketch != uses[0].sketch))
             || evaluations * cost > size * (cost + store_cost) + evaluations * LOAD_COST

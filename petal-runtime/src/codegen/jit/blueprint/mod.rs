@@ -138,8 +138,6 @@ impl Blueprint {
     pub fn folds_rows(&self) -> bool {
         self.body.folding.as_ref().is_some_and(|folding| folding.order == FoldOrder::Rows)
             && self.folded + 1 < self.loops.len()
-            // The load of a lone result would be hoisted past its stores.
-            && self.stride(self.stores[0], self.vector) != Stride::Known(0)
             // The load of a lone result would be hoisted out of the loops that store to it.
             && self.loops[self.vector].extent != Extent::Exactly(1)
     }
