@@ -85,12 +85,9 @@ fn convolutions(criterion: &mut Criterion) {
     );
 }
 
-fn spectra(_criterion: &mut Criterion) {
-    #[cfg(feature = "fft")]
-    {
-        let image = normal::<f32>(&[2048, 2048], 3);
-        time(_criterion, "fft/image", || image.fft());
-    }
+fn spectra(criterion: &mut Criterion) {
+    let image = normal::<f32>(&[2048, 2048], 3);
+    time(criterion, "fft/image", || image.fft());
 }
 
 criterion_group! {

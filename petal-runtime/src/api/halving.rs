@@ -18,7 +18,7 @@ use crate::{
 
 const BAND_COLUMNS: usize = 512;
 /// The fewest columns that are worth vectors, and with fewer, the rows that stay in cache.
-const WIDE: usize = 12;
+const WIDE: usize = 64;
 const BLOCK_ROWS: usize = 512;
 /// About the elements in a task.
 const TASK_ELEMENTS: usize = 1 << 14;

@@ -24,7 +24,7 @@ pub fn cumulate_in_kernels(program: &mut Program, graph: &Graph) {
         let layout = &buffers[input.index()].layout;
         let dims = layout.dims.clone();
         if axis + 1 < dims.len()
-            || layout.strides[axis] != 1
+            || (layout.strides[axis] != 1 && dims[axis] > 1)
             || volume(&dims[..axis]) < FEWEST_ROWS
             || !(1..=LONGEST_ROW).contains(&dims[axis])
         {
