@@ -121,6 +121,16 @@ fn blocks_are_tall_enough_to_use_the_lines_of_a_transposed_array() {
 }
 
 #[test]
+fn rows_that_are_results_do_not_come_between_the_steps() {
+    let steps = std::iter::successors(Some(grid(N)), |u| Some(jacobi(u))).take(41);
+    let (grids, mut results): (Vec<Grid>, Vec<Grid>) =
+        steps.map(|u| (u.clone(), u.slice(0, 50))).unzip();
+    results.push(grids[40].clone());
+    let plan = on_threads(2, || explain(&results[..]));
+    assert!(plan.bytes_moved() < 5 * GRID_BYTES && plan.peak_bytes() < 3 * GRID_BYTES, "{plan}");
+}
+
+#[test]
 fn a_thousand_steps_need_no_more_grids_than_fifty() {
     for steps in [50, 1000] {
         let plan = plan(steps, jacobi);

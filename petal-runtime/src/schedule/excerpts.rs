@@ -6,10 +6,10 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::grouping::Cluster;
+use super::{footprint::overhang, grouping::Cluster};
 use crate::{
     index::Dims,
-    lower::{Access, BufferId, Home, Kernel, Program, Reason, Work, volume},
+    lower::{Access, BufferId, Home, Kernel, Program, Reason, Stage, Work, volume},
 };
 
 /// An excerpt is at least this many times smaller than its buffer.
@@ -18,8 +18,8 @@ const THIN: f64 = 16.0;
 /// A smaller buffer is not worth a kernel to free it.
 const MIN_BYTES: f64 = 4096.0;
 
-/// The most excerpts of one buffer.
-const MAX_EXCERPTS: usize = 8;
+/// How many of a buffer's largest excerpts a further load may share.
+const MAX_SHARED: usize = 8;
 
 /// A copy of a box of a buffer.
 pub(super) struct Excerpt {
@@ -36,6 +36,14 @@ impl Excerpt {
         kernel.loads.iter_mut().for_each(|load| shift(load, &self.corner, 1));
         kernel
     }
+
+    fn holds(&self, program: &Program, glance: &Glance) -> bool {
+        let dims = program[self.buffer].dims();
+        (0..dims.len()).all(|axis| {
+            let skipped = glance.corner[axis] - self.corner[axis];
+            skipped >= 0 && skipped as usize + glance.dims[axis] <= dims[axis]
+        })
+    }
 }
 
 pub(super) type Excerpts = HashMap<BufferId, Vec<Excerpt>>;
@@ -50,13 +58,37 @@ struct Glance {
     dims: Dims,
 }
 
-impl Glance {
-    fn holds(&self, other: &Self) -> bool {
-        let end = |it: &Self, axis: usize| it.corner[axis] + it.dims[axis] as i64;
-        (0..self.dims.len()).all(|axis| {
-            self.corner[axis] <= other.corner[axis] && end(other, axis) <= end(self, axis)
-        })
-    }
+/// Whether a stage can wait for any number of others, and keep only excerpts of what it reads.
+pub(super) fn only_glances<'a>(
+    program: &Program,
+    stage: &Stage,
+    writer: impl Fn(BufferId) -> Option<&'a Stage>,
+) -> bool {
+    let is_glance = |kernel: &Kernel, load: &Access| {
+        let buffer = &program[load.buffer];
+        let is_even =
+            |it: &Stage| (0..buffer.dims().len()).all(|at| overhang(it.kernels(), at) == 0);
+        let is_plain = buffer.home == Home::Temporary && buffer.bytes() >= MIN_BYTES;
+        (is_plain || matches!(buffer.home, Home::Root(_)))
+            && thin_box(program, kernel, load).is_some()
+            && writer(load.buffer).is_some_and(is_even)
+    };
+    let glances =
+        |it: &Kernel| !it.loads.is_empty() && it.loads.iter().all(|load| is_glance(it, load));
+    !stage.kernels().is_empty() && stage.kernels().iter().all(glances)
+}
+
+/// The corner and the dims of the box that a load keeps to, if that is thin.
+fn thin_box(
+    program: &Program,
+    kernel: &Kernel,
+    load: &Access,
+) -> Option<(SmallVec<[i64; 4]>, Dims)> {
+    let bounds = (0..load.map.outputs()).map(|axis| load.map.bounds(axis, &kernel.extents));
+    let (corner, dims): (_, Dims) =
+        bounds.map(|it| (*it.start(), (it.end() - it.start() + 1) as usize)).unzip();
+    let is_thin = load.gathered == 0 && volume(&dims) * THIN <= volume(program[load.buffer].dims());
+    is_thin.then_some((corner, dims))
 }
 
 /// Points the loads that come after the last group that needs much of a buffer at excerpts of it.
@@ -64,23 +96,16 @@ pub(super) fn take(program: &mut Program, clusters: &[Cluster]) -> Excerpts {
     let mut excerpts = Excerpts::default();
     for (buffer, mut glances) in late_glances(program, clusters) {
         glances.sort_by(|a, b| volume(&b.dims).total_cmp(&volume(&a.dims)));
-        let mut boxes: Vec<&Glance> = Vec::new();
+        let (dtype, mut taken) = (program[buffer].dtype, Vec::<Excerpt>::new());
         for glance in &glances {
-            if boxes.len() <= MAX_EXCERPTS && !boxes.iter().any(|it| it.holds(glance)) {
-                boxes.push(glance);
-            }
-        }
-        if boxes.len() > MAX_EXCERPTS {
-            continue;
-        }
-        let dtype = program[buffer].dtype;
-        let add = |it: &&Glance| Excerpt {
-            buffer: program.add_temporary(dtype, &it.dims, Reason::Excerpt),
-            corner: it.corner.clone(),
-        };
-        let taken: Vec<Excerpt> = boxes.iter().map(add).collect();
-        for glance in &glances {
-            let excerpt = &taken[boxes.iter().take_while(|it| !it.holds(glance)).count()];
+            let holds = |it: &Excerpt| it.holds(program, glance);
+            let shared = taken.iter().take(MAX_SHARED).position(holds);
+            let place = shared.unwrap_or_else(|| {
+                let buffer = program.add_temporary(dtype, &glance.dims, Reason::Excerpt);
+                taken.push(Excerpt { buffer, corner: glance.corner.clone() });
+                taken.len() - 1
+            });
+            let excerpt = &taken[place];
             let Work::Kernels(kernels) = &mut program.stages[glance.stage].work else {
                 unreachable!("only kernels have loads")
             };
@@ -122,12 +147,7 @@ fn late_glances(program: &Program, clusters: &[Cluster]) -> Vec<(BufferId, Vec<G
                     if buffer.home != Home::Temporary || last_need[access.buffer.index()] == group {
                         continue;
                     }
-                    let bounds =
-                        (0..access.map.outputs()).map(|at| access.map.bounds(at, &it.extents));
-                    let (corner, dims): (_, Dims) = bounds
-                        .map(|it| (*it.start(), (it.end() - it.start() + 1) as usize))
-                        .unzip();
-                    if access.gathered == 0 && volume(&dims) * THIN <= volume(buffer.dims()) {
+                    if let Some((corner, dims)) = thin_box(program, it, access) {
                         let glance =
                             Glance { group, stage: member.stage, kernel, load, corner, dims };
                         glances.entry(access.buffer).or_default().push(glance);
@@ -141,7 +161,9 @@ fn late_glances(program: &Program, clusters: &[Cluster]) -> Vec<(BufferId, Vec<G
     let late = |buffer: BufferId| {
         let mut glances = glances.remove(&buffer)?;
         glances.retain(|it| it.group > last_need[buffer.index()]);
-        (!glances.is_empty() && program[buffer].bytes() >= MIN_BYTES).then_some((buffer, glances))
+        let size: f64 = glances.iter().map(|it| volume(&it.dims)).sum();
+        let pays = program[buffer].bytes() >= MIN_BYTES && size < volume(program[buffer].dims());
+        (pays && !glances.is_empty()).then_some((buffer, glances))
     };
     candidates.into_iter().filter_map(late).collect()
 }

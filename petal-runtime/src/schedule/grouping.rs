@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::{
     Settings,
+    excerpts::only_glances,
     footprint::{Footprint, Link, Stride, overhang, read_in_place},
     model::{self, AxisProfile, Cutting, HANDOVER_CYCLES, MAX_REDUNDANCY, Profile, SYNC_CYCLES},
 };
@@ -63,8 +64,12 @@ pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
     };
     let mut unplaced_readers = vec![0u32; program.stages.len()];
     (0..program.stages.len()).flat_map(writers).for_each(|it| unplaced_readers[it] += 1);
-    let mut free: BinaryHeap<usize> =
-        (0..program.stages.len()).filter(|&it| unplaced_readers[it] == 0).collect();
+    // Results that only glance at each step run last, so that they do not come between the steps.
+    let writer_of = |it: BufferId| writer[it.index()].map(|at| &program.stages[at]);
+    let (glancing, free): (Vec<usize>, Vec<usize>) = (0..program.stages.len())
+        .filter(|&it| unplaced_readers[it] == 0)
+        .partition(|&it| only_glances(program, &program.stages[it], writer_of));
+    let mut free = BinaryHeap::from(free);
     let mut place = |stage: usize, free: &mut BinaryHeap<usize>| {
         for writer in writers(stage) {
             unplaced_readers[writer] -= 1;
@@ -76,6 +81,11 @@ pub(super) fn group(settings: &Settings, program: &Program) -> Vec<Cluster> {
     let sizes: Vec<f64> = (0..program.stages.len()).map(|it| touched_bytes(program, it)).collect();
     let mut unplaced: BTreeSet<usize> = (0..program.stages.len()).collect();
     let (mut clusters, mut refused) = (Vec::new(), Vec::new());
+    for stage in glancing.into_iter().rev() {
+        clusters.push(Growth::from_last(settings, program, stage).finish());
+        place(stage, &mut free);
+        unplaced.remove(&stage);
+    }
     while let Some(last) = free.pop() {
         let mut growth = Growth::from_last(settings, program, last);
         place(last, &mut free);
@@ -403,7 +413,13 @@ fn step_multiple(kernels: &[Kernel], axis: usize) -> Option<i64> {
 
 fn touched_bytes(program: &Program, stage: usize) -> f64 {
     let stage = &program.stages[stage];
-    stage.inputs().iter().chain(&stage.outputs).map(|&buffer| program[buffer].bytes()).sum()
+    let all = stage.inputs().iter().chain(&stage.outputs).map(|&it| program[it].bytes()).sum();
+    // A thin stage touches at most a cache line with each access.
+    let accesses = |it: &Kernel| volume(&it.extents) * (it.loads.len() + it.stores.len()) as f64;
+    match &stage.work {
+        Work::Kernels(kernels) => f64::min(all, 64.0 * kernels.iter().map(accesses).sum::<f64>()),
+        Work::Routine(_) => all,
+    }
 }
 
 /// A stage as the last of a group, whose axes are its own in their order in memory.
