@@ -4,15 +4,15 @@ use std::{panic, sync::Arc};
 
 use ndarray::ArrayViewD;
 
-use super::{Arrays, LazyArray, ToShape, arrays::Members, lazy_array::Attempt};
+use super::{Arrays, LazyArray, ToShape, arrays::Members, dense, lazy_array::Attempt};
 use crate::{
-    array::{Array, DType, Element, Strided},
+    array::{AllocError, Array, DType, Element, Strided},
     error::{Error, Location, Result},
     graph::{ArrayFn, Routine, Value, build},
     index::{Dims, Shape},
 };
 
-type Erased = dyn Fn(&[Strided]) -> Strided + Send + Sync;
+type Erased = dyn Fn(&[Strided]) -> Result<Strided, AllocError> + Send + Sync;
 
 /// A function whose row-major result is not trusted to have the promised dims.
 struct Checked {
@@ -23,7 +23,7 @@ struct Checked {
 
 impl ArrayFn for Checked {
     fn run(&self, inputs: &[Strided]) -> Result<Vec<Strided>> {
-        let result = (self.function)(inputs);
+        let result = (self.function)(inputs)?;
         let (found, promised) = (&result.layout().dims, &self.dims);
         if found != promised {
             let problem =
@@ -35,10 +35,10 @@ impl ArrayFn for Checked {
 }
 
 /// The same elements in row-major order, copied only if they are not.
-fn row_major<T: Element>(array: Array<T>) -> Array<T> {
+fn row_major<T: Element>(array: Array<T>) -> Result<Array<T>, AllocError> {
     match array.is_standard_layout() {
-        true => array,
-        false => array.as_standard_layout().into_owned().into(),
+        true => Ok(array),
+        false => dense::shaped(array.shape(), dense::copied(array.view())?),
     }
 }
 
@@ -47,10 +47,11 @@ pub(super) fn routine<U: Element>(
     name: &'static str,
     inputs: &[Value],
     shape: &Shape,
-    function: impl Fn(&[Strided]) -> Array<U> + Send + Sync + 'static,
+    function: impl Fn(&[Strided]) -> Result<Array<U>, AllocError> + Send + Sync + 'static,
     at: Location,
 ) -> Attempt {
-    let function = Box::new(move |inputs: &[Strided]| row_major(function(inputs)).into_strided());
+    let function =
+        Box::new(move |inputs: &[Strided]| Ok(row_major(function(inputs)?)?.into_strided()));
     let checked = Arc::new(Checked { function, dims: shape.dimensions(), at });
     // SAFETY: the result is a row-major array of `U`s, and its dims are checked.
     Ok(unsafe { build::custom(name, checked, inputs, shape, DType::of::<U>(), at) }?)
@@ -85,7 +86,8 @@ fn viewing<A: Arrays + 'static, U: Element, R: Into<Array<U>>>(
     function: impl for<'a> Fn(A::Views<'a>) -> R + Send + Sync + 'static,
 ) -> LazyArray<U> {
     let outline = members.outline.clone();
-    let function = move |inputs: &[Strided]| function(outline.fill(inputs.iter(), A::views)).into();
+    let function =
+        move |inputs: &[Strided]| Ok(function(outline.fill(inputs.iter(), A::views)).into());
     LazyArray::build(|at| {
         routine(Routine::USER, members.values()?, &*shape.to_shape()?, function, at)
     })

@@ -6,17 +6,17 @@
 
 use std::{ops::Range, slice::from_ref, sync::Arc};
 
-use ndarray::ArrayD;
-
-use super::{LazyArray, custom::routine};
+use super::{LazyArray, custom::routine, dense};
 use crate::{
-    array::{Array, Element, Strided, with_wide_vectors},
+    array::{AllocError, Array, Element, Strided, with_wide_vectors},
     backend::routines::share_out,
     error::Error,
     graph::build,
 };
 
 const BAND_COLUMNS: usize = 512;
+/// So many are reduced at a time, which bounds the partial results.
+const ROUND_COLUMNS: usize = 128 * BAND_COLUMNS;
 /// The fewest columns that are worth vectors, and with fewer, the rows that stay in cache.
 const WIDE: usize = 64;
 const BLOCK_ROWS: usize = 512;
@@ -92,16 +92,25 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
         self.join(low, high)
     }
 
-    fn reduce(&self, height: usize) -> Vec<T> {
-        let band_size = |rows: usize| rows * self.width.min(BAND_COLUMNS);
-        let bands = self.width.div_ceil(BAND_COLUMNS);
+    fn reduce(&self, height: usize) -> Result<Vec<T>, AllocError> {
+        let mut reduced = dense::room_for(&[self.width])?;
+        for first in (0..self.width).step_by(ROUND_COLUMNS) {
+            let bands = self.bands(height, first..self.width.min(first + ROUND_COLUMNS));
+            bands.into_iter().for_each(|band| reduced.extend(band));
+        }
+        Ok(reduced)
+    }
+
+    fn bands(&self, height: usize, columns: Range<usize>) -> Vec<Vec<T>> {
+        let band_size = |rows: usize| rows * columns.len().min(BAND_COLUMNS);
+        let bands = columns.len().div_ceil(BAND_COLUMNS);
         let mut parts = Vec::from_iter(std::iter::once(0..height));
         while band_size(parts[0].len()) >= 2 * TASK_ELEMENTS && bands * parts.len() < 1024 {
             parts = parts.iter().flat_map(halves).collect();
         }
         let task = |task: usize| {
-            let first = task / parts.len() * BAND_COLUMNS;
-            let columns = first..self.width.min(first + BAND_COLUMNS);
+            let first = columns.start + task / parts.len() * BAND_COLUMNS;
+            let columns = first..columns.end.min(first + BAND_COLUMNS);
             self.block(parts[task % parts.len()].clone(), &columns)
         };
         let mut level: Vec<_> =
@@ -110,22 +119,17 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
             let mut below = level.into_iter();
             level = std::iter::from_fn(|| Some(self.join(below.next()?, below.next()?))).collect();
         }
-        let mut reduced = Vec::with_capacity(self.width);
-        level.into_iter().for_each(|band| reduced.extend(band));
-        reduced
+        level
     }
 }
 
 fn reduce_first_axis<T: Element>(
     array: &Strided,
     combine: &(impl Fn(T, T) -> T + Sync),
-) -> Array<T> {
-    let view = array.view::<T>();
-    let dense = view.as_standard_layout();
-    let elements = dense.as_slice().expect("the layout is standard");
-    let (height, rest) = (view.shape()[0], &view.shape()[1..]);
-    let reduced = Matrix { elements, width: elements.len() / height, combine }.reduce(height);
-    ArrayD::from_shape_vec(rest, reduced).expect("each column gave one element").into()
+) -> Result<Array<T>, AllocError> {
+    let (elements, dims) = (&*dense::row_major(array.view::<T>())?, &array.layout().dims);
+    let matrix = Matrix { elements, width: elements.len() / dims[0], combine };
+    dense::shaped(&dims[1..], matrix.reduce(dims[0])?)
 }
 
 impl<T: Element> LazyArray<T> {

@@ -1,13 +1,11 @@
 //! Reading and adding at computed indices.
 
-use ndarray::Axis;
-
 use super::{
-    Integer, IntoLazy, LazyArray, Number, Scalar, convert::value_of, custom::routine,
+    Integer, IntoLazy, LazyArray, Number, Scalar, convert::value_of, custom::routine, dense,
     lazy_array::Attempt,
 };
 use crate::{
-    array::{Array, DType, Element, Strided},
+    array::{DType, Element, Strided},
     error::Location,
     graph::{Value, build},
 };
@@ -17,9 +15,17 @@ fn gather_clones<T: Element>(value: &Value, axis: usize, keys: &Value, at: Locat
     let (positions, shape) = build::keyed_positions(value, axis, keys, at)?;
     let dims = shape.dimensions();
     let pick = move |inputs: &[Strided]| {
-        let positions: Vec<_> = inputs[1].view::<i64>().iter().map(|&it| it as usize).collect();
-        let picked = inputs[0].view::<T>().select(Axis(axis), &positions);
-        Array::from(picked.into_shape_clone(&dims[..]).expect("the keys' axes replace one axis"))
+        let mut picked = dense::room_for::<T>(&dims)?;
+        if !dims.contains(&0) {
+            let (source, own) = (dense::row_major(inputs[0].view())?, &inputs[0].layout().dims);
+            let width: usize = own[axis + 1..].iter().product();
+            for layer in source.chunks(own[axis] * width) {
+                for &position in inputs[1].view::<i64>() {
+                    picked.extend_from_slice(&layer[position as usize * width..][..width]);
+                }
+            }
+        }
+        dense::shaped(&dims, picked)
     };
     routine("gather", &[value.clone(), positions], &shape, pick, at)
 }

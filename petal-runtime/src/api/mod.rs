@@ -12,6 +12,7 @@ mod combine;
 mod compute;
 mod convert;
 mod custom;
+mod dense;
 mod elementwise;
 mod evaluator;
 #[cfg(feature = "fft")]

@@ -2,12 +2,12 @@
 
 use std::{cmp::Ordering, slice::from_ref};
 
-use ndarray::ArrayD;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::{LazyArray, Ordered, custom::routine, lazy_array::Attempt};
+use super::{LazyArray, Ordered, custom::routine, dense, lazy_array::Attempt};
 use crate::{
-    array::{Array, Element, Strided},
+    array::{Element, Strided},
     backend::routines::share_out,
     error::{Error, Location},
     graph::{Value, build},
@@ -63,28 +63,26 @@ const LONG_LINE: usize = 1 << 16;
 const TASK: usize = 1 << 12;
 
 /// The node in which `work` turns the elements of some whole lines along `axis` into as many others.
-/// It also gets the range of the axis.
+/// Those start as what `first` makes of each element. It also gets the range of the axis.
 fn along_lines<T: Element, U: Element>(
     value: &Value,
     axis: usize,
-    work: impl Fn(&[T], Range) -> Vec<U> + Send + Sync + 'static,
+    first: fn(&T) -> U,
+    work: impl Fn(&[T], &mut [U], Range) + Send + Sync + 'static,
     at: Location,
 ) -> Attempt {
     let range = value.shape().range(axis).map_err(|error| Error::shape(error, at))?;
     let last = value.shape().rank() - 1;
     let function = move |inputs: &[Strided]| {
-        let view = inputs[0].view::<T>();
-        let dense = view.as_standard_layout();
-        let elements = dense.as_slice().expect("the layout is standard");
+        let (elements, dims) = (dense::row_major(inputs[0].view())?, &inputs[0].layout().dims);
+        let mut all = dense::room_for(dims)?;
+        all.extend(elements.iter().map(first));
         let task = TASK.next_multiple_of(range.len().max(1));
-        let part = |number: usize| {
-            work(&elements[number * task..elements.len().min((number + 1) * task)], range)
-        };
-        let mut parts = share_out(elements.len().div_ceil(task), 16 * task, &part);
-        let mut all = parts.next().unwrap_or_default();
-        all.reserve_exact(elements.len() - all.len());
-        parts.for_each(|part| all.extend(part));
-        Array::from(ArrayD::from_shape_vec(view.shape(), all).expect("each element gave one"))
+        let parts: Vec<_> =
+            elements.chunks(task).zip(all.chunks_mut(task).map(Mutex::new)).collect();
+        let part = |number: usize| work(parts[number].0, &mut parts[number].1.lock(), range);
+        share_out(parts.len(), 16 * task, &part).for_each(drop);
+        dense::shaped(dims, all)
     };
     let lines = build::move_axis(value, axis, last, range, at)?;
     let done = routine("sort", from_ref(&lines), lines.shape(), function, at)?;
@@ -97,15 +95,13 @@ fn sorted<T: Element>(
     compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static,
     at: Location,
 ) -> Attempt {
-    let sort = move |lines: &[T], range: Range| {
-        let mut lines = lines.to_vec();
+    let sort = move |_: &[T], lines: &mut [T], range: Range| {
         lines.chunks_mut(range.len()).for_each(|line| match line.len() < LONG_LINE {
             true => line.sort_unstable_by(&compare),
             false => line.par_sort_unstable_by(&compare),
         });
-        lines
     };
-    along_lines(value, axis, sort, at)
+    along_lines(value, axis, T::clone, sort, at)
 }
 
 impl<T: Element> LazyArray<T> {
@@ -159,14 +155,14 @@ impl<T: Sortable> LazyArray<T> {
         let Some(order) = T::ORDER else {
             return self.then(|value, at| build::argsort(value, axis, at));
         };
-        let argsort = move |lines: &[T], range: Range| {
-            let of_line = |line: &[T]| {
-                let mut positions: Vec<usize> = (0..line.len()).collect();
-                positions.sort_by(|&a, &b| order(&line[a], &line[b]));
-                positions.into_iter().map(move |it| range.member(it))
-            };
-            lines.chunks(range.len()).flat_map(of_line).collect()
+        let argsort = move |lines: &[T], places: &mut [i64], range: Range| {
+            for (line, places) in lines.chunks(range.len()).zip(places.chunks_mut(range.len())) {
+                places.iter_mut().zip(0..).for_each(|(place, position)| *place = position);
+                let element = |position: i64| &line[position as usize];
+                places.sort_unstable_by(|&a, &b| order(element(a), element(b)).then(a.cmp(&b)));
+                places.iter_mut().for_each(|place| *place = range.member(*place as usize));
+            }
         };
-        LazyArray::build(|at| along_lines(self.value()?, axis, argsort, at))
+        LazyArray::build(|at| along_lines(self.value()?, axis, |_| 0, argsort, at))
     }
 }
