@@ -33,7 +33,7 @@ pub fn explain(arrays: impl Arrays) -> Explanation {
             leaves: snapshot.leaves.iter().map(layout).collect(),
             destinations: vec![None; snapshot.graph.roots.len()],
         };
-        Ok(backend.planner().explain(snapshot.graph, &signature, locations))
+        backend.planner().explain(snapshot.graph, &signature, locations)
     };
     plan().unwrap_or_else(Explanation::failed)
 }

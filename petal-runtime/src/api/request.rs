@@ -23,8 +23,8 @@ use super::{
 };
 use crate::{
     array::Element,
-    backend::{Backend, Results},
-    error::{Error, Result},
+    backend::{Backend, Results, no_threads, threads},
+    error::Result,
 };
 
 /// The results, an error, or the panic of a closure.
@@ -68,15 +68,13 @@ impl Progress {
 /// The background pool with as many threads as the current one.
 fn background() -> Result<Arc<ThreadPool>> {
     static POOLS: Mutex<BTreeMap<usize, Arc<ThreadPool>>> = Mutex::new(BTreeMap::new());
-    let threads = rayon::current_num_threads();
+    let threads = threads()?;
     match POOLS.lock().entry(threads) {
         Entry::Occupied(pool) => Ok(pool.get().clone()),
         Entry::Vacant(place) => {
             let builder = ThreadPoolBuilder::new().num_threads(threads);
             let pool = builder.thread_name(|number| format!("petal-async-{number}")).build();
-            let problem = |error| format!("cannot start threads to compute on: {error}");
-            let pool = pool.map_err(|error| Error::Backend { problem: problem(error) })?;
-            Ok(place.insert(Arc::new(pool)).clone())
+            Ok(place.insert(Arc::new(pool.map_err(|cause| no_threads(&cause))?)).clone())
         }
     }
 }

@@ -15,6 +15,7 @@ pub(crate) mod routines;
 mod run;
 mod select;
 mod testing;
+mod threads;
 
 pub use cache::plans_made;
 pub use engine::{Destination, Engine, Plan, Signature};
@@ -23,3 +24,4 @@ pub use reference::Reference;
 pub use remote::{RemoteEngine, Remotely, Report};
 pub(crate) use run::Results;
 pub use select::{Backend, with_backend};
+pub(crate) use threads::{no_threads, threads};

@@ -51,6 +51,15 @@ pub fn compile(nest: &Nest, target: Target) -> Compiled {
     Compiled(generated.unwrap_or_else(|| Engine::Portable(Box::new(portable::Kernel::new(nest)))))
 }
 
+/// What a new kernel for an available `target` compiles to now.
+pub fn granted(target: Target) -> Target {
+    match target {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        Target::Avx2 | Target::Avx512 | Target::Neon if super::jit::is_allowed() => target,
+        _ => Target::Portable,
+    }
+}
+
 impl Compiled {
     /// What the kernel was compiled to.
     pub fn target(&self) -> Target {

@@ -9,6 +9,6 @@ mod nest;
 pub mod portable;
 mod target;
 
-pub use compiled::{Compiled, compilations, compile, thread_compilations};
+pub use compiled::{Compiled, compilations, compile, granted, thread_compilations};
 pub use nest::{Axis, Base, Bounds, Linear, Loops, Nest, Operand, ScalarSource, StoreMode, Tables};
 pub use target::Target;

@@ -131,7 +131,7 @@ impl Cuda {
         let leaves =
             graph.leaves.iter().zip(&bindings.leaves).map(|(array, it)| layout(array, Some(it)));
         let signature = Signature { leaves: leaves.collect(), destinations: Vec::new() };
-        let plan = self.plans.get(graph, &signature, rayon::current_num_threads(), || {
+        let plan = self.plans.get(graph, &signature, super::threads()?, || {
             let itinerary = Itinerary::new(self.settings, self.check, graph, &signature.leaves)?;
             Ok(Arc::new(Plan::new(self, itinerary)?))
         })?;

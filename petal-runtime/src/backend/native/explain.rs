@@ -2,14 +2,11 @@
 
 use std::fmt;
 
-use super::{
-    Native,
-    bind::{Code, bind},
-};
+use super::Native;
 use crate::{
-    backend::{Report, Signature},
-    codegen::Target,
-    error::{Error, Location},
+    backend::{Report, Signature, threads},
+    codegen::{Target, granted},
+    error::{Error, Location, Result},
     graph::{Dot, Graph, describe},
     lower::{BufferId, Contraction, Home, volume},
     schedule::{Group, Place, Schedule, StoreMode},
@@ -46,19 +43,11 @@ impl Native {
         graph: Graph,
         signature: &Signature,
         locations: Vec<Location>,
-    ) -> Explanation {
-        let (threads, wanted) = (rayon::current_num_threads(), self.settings.target);
+    ) -> Result<Explanation> {
+        let (threads, wanted) = (threads()?, self.settings.target);
         let schedule = self.schedule(&graph, signature, threads);
-        let mut sweeps =
-            schedule.groups.iter().flat_map(|group| group.sweeps.iter().map(move |it| (group, it)));
-        let compiled =
-            sweeps.find_map(|(group, sweep)| match bind(&schedule, group, sweep, wanted).code {
-                Code::Compiled(code) => Some(code.target()),
-                _ => None,
-            });
-        let target = compiled.unwrap_or(wanted);
-        let plan = Plan { graph, locations, schedule, threads, wanted, target };
-        Explanation(Account::Native(Box::new(plan)))
+        let plan = Plan { graph, locations, schedule, threads, wanted, target: granted(wanted) };
+        Ok(Explanation(Account::Native(Box::new(plan))))
     }
 }
 

@@ -102,7 +102,7 @@ impl Native {
 
 impl Engine for Native {
     fn plan(&self, graph: &Graph, signature: &Signature) -> Result<Arc<dyn Plan>> {
-        let threads = rayon::current_num_threads();
+        let threads = super::threads()?;
         self.plans.get(graph, signature, threads, || {
             let schedule = self.schedule(graph, signature, threads);
             let _span = tracing::debug_span!("compile").entered();

@@ -49,6 +49,11 @@ impl Executable {
     }
 }
 
+/// Whether the system gives this process executable memory.
+pub fn is_allowed() -> bool {
+    Pages::new(&[0; 4]).is_ok()
+}
+
 /// Shared code, and the numbers that fit it to one nest.
 pub struct Kernel {
     entry: Entry,
