@@ -15,6 +15,8 @@ pub enum ShapeError {
     CoefficientOverflow { operation: String },
     #[error("size overflow: the number of elements in {shape} does not fit a usize")]
     SizeOverflow { shape: Box<Shape> },
+    #[error("size overflow: an array of shape {shape} is beyond the limit of 2^62 elements")]
+    CountLimit { shape: Box<Shape> },
     #[error("rank {rank} is beyond the limit of {MAX_RANK} axes")]
     RankLimit { rank: usize },
     #[error("the difference takes {pieces} pieces, beyond the limit of {MAX_PIECES}")]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::tape::Boundary;
 use crate::{
-    graph::{ArrayType, Form, Kind, Piece, Read},
+    graph::{ArrayType, Form, Kind, Piece, Read, build::check_count},
     index::{Affine, Point, Range, Shape},
 };
 
@@ -120,7 +120,7 @@ impl Padding {
         let pieces =
             segments.iter().try_fold(1usize, |count, axis| count.checked_mul(axis.len()))?;
         let padding = Self { extents, segments };
-        let is_countable = padding.shape().size().is_ok_and(|size| isize::try_from(size).is_ok());
+        let is_countable = check_count(&padding.shape()).is_ok();
         (pieces <= MAX_PIECES && is_countable).then_some(padding)
     }
 

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     graph::{Form, Memo, MemoKey, Value, build},
-    index::{Shape, ShapeError},
+    index::Shape,
 };
 
 /// Which reads give the indices their ranges.
@@ -259,10 +259,7 @@ impl Planner<'_> {
                 .map(|index| range_of(tape, &self.ranges, index))
                 .collect::<Result<_>>()?
         };
-        let size = shape.size().map_err(|error| Error::shape(error, tape.at))?;
-        if isize::try_from(size).is_err() {
-            return Err(Error::shape(ShapeError::SizeOverflow { shape: Box::new(shape) }, tape.at));
-        }
+        build::check_count(&shape).map_err(|error| Error::shape(error, tape.at))?;
         Ok(shape)
     }
 }

@@ -116,12 +116,17 @@ pub fn scatter_add(
         node("scatter_add", axis, &inputs, at, || {
             let shape = keyed_shape(base.shape(), axis, keys.shape())?;
             require!(
-                isize::try_from(shape.size()?).is_ok() && moves::broadcasts(values.shape(), &shape),
+                super::check_count(&shape).is_ok() && moves::broadcasts(values.shape(), &shape),
                 "cannot add values on {} along axis {axis} of {} by keys on {}: they must \
                  broadcast to {shape}",
                 values.shape(),
                 base.shape(),
                 keys.shape()
+            );
+            require!(
+                shape.is_empty() || !base.shape().is_empty(),
+                "every key lies outside axis {axis} of {}, which is empty",
+                base.shape()
             );
             Ok(Form::new(Kind::Routine(Routine::ScatterAdd { axis }), [base.array().clone()]))
         })

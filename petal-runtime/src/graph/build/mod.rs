@@ -44,7 +44,7 @@ use super::{ArrayType, Form, Memo, MemoKey, Recipe, Value};
 use crate::{
     array::Strided,
     error::{Error, Location, Result},
-    index::{Shape, ShapeError},
+    index::{MAX_INDEX, Range, Shape, ShapeError},
 };
 
 /// An error that has no line yet, so that it does not matter who asked for a form first.
@@ -92,12 +92,18 @@ fn remembered(key: &MemoKey, at: Location, make: impl FnOnce() -> Formed) -> Res
     FORMS.with(|forms| forms.get(key, make)).map_err(|problem| problem.at(at))
 }
 
-/// Refuses outputs whose elements later stages could not count.
+/// Refuses a shape whose positions, along an axis or flattened, would not all be indices.
+pub fn check_count(shape: &Shape) -> Result<(), ShapeError> {
+    let most = shape.ranges().iter().map(Range::len).fold(shape.size()?, usize::max);
+    match most as u64 <= MAX_INDEX as u64 + 1 {
+        true => Ok(()),
+        false => Err(ShapeError::CountLimit { shape: Box::new(shape.clone()) }),
+    }
+}
+
 fn countable(form: Arc<Form>) -> Formed {
     for ArrayType { shape, .. } in form.outputs() {
-        if isize::try_from(shape.size()?).is_err() {
-            return Err(ShapeError::SizeOverflow { shape: Box::new(shape.clone()) }.into());
-        }
+        check_count(shape)?;
     }
     Ok(form)
 }
