@@ -107,6 +107,11 @@ impl Buffer {
         volume(self.dims()) * self.dtype.size() as f64
     }
 
+    /// Whether it could be allocated whole. If not, the offsets of its bytes may overflow.
+    pub fn can_exist(&self) -> bool {
+        self.bytes() <= crate::array::pool::MAX_BYTES as f64
+    }
+
     /// Its axes from the slowest in memory to the fastest.
     pub fn axis_order(&self) -> Dims {
         let mut order: Dims = (0..self.layout.rank()).collect();

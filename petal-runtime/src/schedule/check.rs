@@ -113,6 +113,7 @@ fn clash(schedule: &Schedule, a: &Touch, b: &Touch) -> bool {
     a.slot == b.slot
         && (a.is_write || b.is_write)
         && schedule.program[a.buffer].bytes() > 0.0
+        && [a, b].iter().all(|it| schedule.program[it.buffer].can_exist())
         && match is_alike(a.buffer, b.buffer) {
             true => a.ends.iter().zip(&b.ends).all(|(a, b)| overlap(*a, *b)),
             false => overlap(bytes(a), bytes(b)),

@@ -217,7 +217,7 @@ impl Link<'_> {
             let value = if scale == 1 { value } else { Integer::div_floor(&value, &scale) };
             i64::try_from(value).ok()
         };
-        let is_near = |it: &i64| it.unsigned_abs() <= 4 * len as u64 + 64;
+        let is_near = |it: &i64| it.unsigned_abs() <= (len as u64 + 16).saturating_mul(4);
         let end = down(position(self.reader.end - 1, greatest)).filter(is_near)? + 1;
         let start = down(position(self.reader.start, least) + scale - 1).filter(is_near)?;
         let lead = down(position(self.reader.lead - 1, greatest))? + 1;

@@ -163,6 +163,9 @@ fn touches(program: &Program, places: &[Place], groups: &[Group]) -> Vec<Vec<Tou
 /// The bytes of the whole rows, along the slowest axis, that these iterations touch.
 fn rows(program: &Program, access: &Access, iterations: &[Range<i64>]) -> Range<i64> {
     let buffer = &program[access.buffer];
+    if !buffer.can_exist() {
+        return EVERYTHING;
+    }
     let long = (0..buffer.dims().len()).rev().filter(|&axis| buffer.dims()[axis] > 1);
     let slowest = long.max_by_key(|&axis| buffer.layout.strides[axis].unsigned_abs());
     let pitch = |axis: usize| buffer.layout.strides[axis] as i64 * buffer.dtype.size() as i64;

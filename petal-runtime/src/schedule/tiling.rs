@@ -124,7 +124,8 @@ impl Tiler<'_> {
         let wraps_twice = |(part, it): (&Part, Footprint)| {
             let len = len(part, &it);
             it.wraps
-                && (it.per_tick * first + it.start < -len || it.per_tick * last + it.end > 2 * len)
+                && (it.per_tick * first + it.start < -len
+                    || it.per_tick * last + it.end - len > len)
         };
         if parts.iter().zip(footprints).any(wraps_twice) {
             return None;
