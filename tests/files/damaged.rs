@@ -1,11 +1,12 @@
 //! Damaged files give errors: no panic, no hang, no invalid value and no huge allocation.
 
-use std::fs;
+use std::{fmt::Debug, fs};
 
-use petal::{npy, npz};
+use petal::{Element, npy, npz};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 use tempfile::NamedTempFile;
 
 use crate::{assert_fails, fixture};
@@ -78,6 +79,26 @@ fn any_byte_but_zero_is_a_valid_true() {
 }
 
 #[test]
+fn headers_of_old_and_foreign_writers_are_read() {
+    let headers = [
+        "{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }",
+        "{\"shape\":(1,2),\"fortran_order\":False,\"descr\":\"<u1\"}",
+        "{'descr': 'u1', 'fortran_order': True, 'shape': (1, 2,)}",
+    ];
+    for header in headers {
+        // What follows the elements, such as another array, is left alone.
+        let read = npy::read::<u8>(with_header(header, &[7, 8, 9])).unwrap();
+        assert_eq!(read, ndarray::array![[7, 8]]);
+    }
+}
+
+#[test]
+fn a_rank_beyond_the_limit_fails_the_lazy_array() {
+    let file = claiming("|u1", &format!("({})", "1,".repeat(64)), &[7]);
+    assert_fails(npy::load::<u8>(&file).and_then(|it| it.compute()), &["rank 64", "limit of 32"]);
+}
+
+#[test]
 fn malformed_headers_are_named() {
     assert_fails(npy::read::<f64>(claiming("<f8", "(-1,)", &[])), &["header", "shape", "-1"]);
     assert_fails(npy::read::<f64>(with_header("[1, 2]", &[])), &["header is invalid"]);
@@ -86,19 +107,38 @@ fn malformed_headers_are_named() {
 }
 
 /// A damaged file gives a whole array, or an error that names the file.
-fn check_outcome(result: petal::Result<petal::Array<i64>>, file: &NamedTempFile) {
+fn check_outcome<T: Element + Debug>(result: petal::Result<petal::Array<T>>, file: &NamedTempFile) {
     match result {
         Ok(array) => assert_eq!(array.to_vec().len(), array.len()),
         failed => assert_fails(failed, &[file.path().to_str().unwrap()]),
     }
 }
 
-fn mutated(name: &str, changes: &[(Index, u8)]) -> NamedTempFile {
+/// Where some bytes are taken out, how many, and what is put there.
+type Change = (Index, usize, Vec<u8>);
+
+fn changes() -> impl Strategy<Value = Vec<Change>> {
+    let byte = || prop_oneof![any::<u8>(), Just(0), Just(0xff)];
+    let in_place = vec(byte(), 1..9).prop_map(|new| (new.len(), new));
+    let edit = prop_oneof![4 => in_place, 1 => (0..200usize, vec(byte(), 0..4))];
+    vec((any::<Index>(), edit).prop_map(|(place, (old, new))| (place, old, new)), 1..4)
+}
+
+fn mutated(name: &str, changes: &[Change]) -> NamedTempFile {
     let mut bytes = fs::read(fixture(name)).unwrap();
-    for (place, byte) in changes {
-        *place.get_mut(&mut bytes) = *byte;
+    for (place, old, new) in changes {
+        let start = place.index(bytes.len() + 1);
+        bytes.splice(start..bytes.len().min(start + old), new.iter().copied());
     }
     file_of(&bytes)
+}
+
+fn config() -> ProptestConfig {
+    let mut config = ProptestConfig { failure_persistence: None, ..Default::default() };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
 }
 
 const PYTHON_TOKENS: &[&str] = &[
@@ -132,17 +172,19 @@ const PYTHON_TOKENS: &[&str] = &[
     " ",
 ];
 
-// `PROPTEST_CASES` sets how long these run.
+// `PROPTEST_CASES` sets how long these run, and `PROPTEST_RNG_SEED` on what.
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..Default::default() })]
+    #![proptest_config(config())]
 
     #[test]
-    fn changed_bytes_never_panic(changes in vec(any::<(Index, u8)>(), 1..6)) {
+    fn changed_bytes_never_panic(changes in changes()) {
         let file = mutated("format_3.npy", &changes);
-        check_outcome(npy::read(&file), &file);
+        check_outcome(npy::read::<i16>(&file), &file);
+        let file = mutated("fortran.npy", &changes);
+        check_outcome(npy::read::<f64>(&file), &file);
         for (archive, name) in [("stored.npz", "cube"), ("types.npz", "big_i8")] {
             let file = mutated(archive, &changes);
-            check_outcome(npz::read(&file, name), &file);
+            check_outcome(npz::read::<i64>(&file, name), &file);
         }
     }
 
@@ -150,7 +192,7 @@ proptest! {
     fn arbitrary_python_never_panics(tokens in vec(select(PYTHON_TOKENS), 0..8)) {
         let text = tokens.concat();
         for file in [claiming("<i8", &text, &[0; 64]), claiming(&text, "(3,)", &[0; 64])] {
-            check_outcome(npy::read(&file), &file);
+            check_outcome(npy::read::<i64>(&file), &file);
         }
     }
 }

@@ -120,3 +120,12 @@ fn arrays_pass_through_a_pipe() {
         assert_eq!(npy::read::<i32>(&pipe).unwrap().to_vec(), values);
     });
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_a_file_that_is_not_there_yet_is_followed() {
+    let folder = tempdir().unwrap();
+    std::os::unix::fs::symlink("target.npy", folder.path().join("link.npy")).unwrap();
+    npy::write(folder.path().join("link.npy"), &vec![7]).unwrap();
+    assert_eq!(npy::read::<i32>(folder.path().join("target.npy")).unwrap().to_vec(), [7]);
+}

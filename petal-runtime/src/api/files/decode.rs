@@ -140,7 +140,14 @@ fn read_header_bytes(source: &mut dyn Read) -> Result<Vec<u8>, Problem> {
     if length > MAX_HEADER_BYTES {
         return Err(Problem::LongHeader { bytes: length, limit: MAX_HEADER_BYTES });
     }
-    next(length)?;
+    let mut text = next(length)?;
+    // Python 2 wrote sizes as `3L`, which NumPy still reads.
+    for at in 1..length {
+        if text[at] == b'L' && text[at - 1].is_ascii_digit() {
+            text[at] = b' ';
+        }
+    }
+    bytes.splice(bytes.len() - length.., text);
     Ok(bytes)
 }
 

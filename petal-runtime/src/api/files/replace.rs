@@ -24,7 +24,11 @@ pub(super) fn replace(
             drop(old);
             write_and_rename(&fs::canonicalize(path)?, Some(metadata.permissions()), write)
         }
-        Err(error) if error.kind() == ErrorKind::NotFound => write_and_rename(path, None, write),
+        Err(error) if error.kind() == ErrorKind::NotFound => match fs::read_link(path) {
+            // A link to nothing. One that leads round in a circle gave another error.
+            Ok(target) => replace(&path.with_file_name(target), write),
+            Err(_) => write_and_rename(path, None, write),
+        },
         Err(error) => Err(error.into()),
     }
 }
