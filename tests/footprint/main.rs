@@ -8,6 +8,8 @@ type Grid = LazyArray<f64>;
 
 const SIDE: usize = 200;
 const GRID_BYTES: usize = 8 * SIDE * SIDE;
+/// A debug build takes fewer.
+const STEPS: u32 = if cfg!(debug_assertions) { 500 } else { 10_000 };
 
 fn peak_in_grids(result: Grid) -> usize {
     let before = pool::stats().live_bytes;
@@ -60,9 +62,42 @@ fn a_scan_that_is_computed_lets_go_of_its_input() {
     assert_eq!(live[2], live[9]);
 }
 
+fn stencil_steps_keep_a_few_grids() {
+    let step = |u: Grid| u.update(lazy_kernel!(i => (u[i - 1] + u[i + 1]) / 2.0));
+    let start = random::uniform::<f64>([SIDE * SIDE], 1).persist().unwrap();
+    assert!(peak_in_grids((0..STEPS).fold(start.clone(), |u, _| step(u))) < 8);
+
+    let (mut u, mut marks) = (start, Vec::new());
+    for turn in 1..=STEPS {
+        u = step(u).persist().unwrap();
+        if turn % (STEPS / 4) == 0 {
+            marks.push((pool::stats().live_bytes, plans_made()));
+        }
+    }
+    assert_eq!(marks, [marks[0]; 4]);
+}
+
+fn new_scalars_and_residuals_leave_nothing_behind() {
+    let mark = || (pool::stats().live_bytes, plans_made());
+    let (mut u, v, mut marks) = (lazy(vec![0.0; 9]), lazy(vec![1.0; 9]), Vec::new());
+    for turn in 1..=10 * STEPS {
+        assert_eq!((&u + f64::from(turn) * &v).compute().unwrap()[[8]], f64::from(turn));
+        marks.extend((turn % (5 * STEPS) == 0).then(mark));
+    }
+    for turn in 1..=2000 {
+        let next = u.roll(0, 1) + 1.0;
+        assert_eq!((&next - u).max().item().unwrap(), 1.0);
+        u = next;
+        marks.extend((turn % 1000 == 0).then(mark));
+    }
+    assert_eq!((marks[0], marks[2]), (marks[1], marks[3]));
+}
+
 #[test]
 fn memory_stays_bounded() {
     long_loops_keep_few_states();
     training_is_flat();
+    stencil_steps_keep_a_few_grids();
+    new_scalars_and_residuals_leave_nothing_behind();
     a_scan_that_is_computed_lets_go_of_its_input();
 }

@@ -56,7 +56,7 @@ fn long_float_sums_are_accurate_and_the_same_on_any_threads() {
         (all.to_vec(), columns.to_vec())
     };
     let wanted = sums(1);
-    assert!([2, 3, 8].into_iter().all(|threads| sums(threads) == wanted));
+    assert!([1, 2, 3, 8].repeat(20).into_iter().all(|threads| sums(threads) == wanted));
     let exact: f64 = noise(1000, 1000).iter().map(|&it| f64::from((it as f32).sqrt())).sum();
     assert!((f64::from(wanted.0[0]) / exact - 1.0).abs() < 1e-6);
 }

@@ -1,4 +1,5 @@
-//! Inputs that array compilers get wrong, short and repeated, on every back end.
+//! Inputs that array compilers get wrong, short and repeated, on every back end, on one thread
+//! and on several.
 
 use std::fmt::Debug;
 
@@ -18,15 +19,26 @@ impl Cycle {
     fn of<T: Element>(self, items: &[T]) -> LazyArray<T> {
         lazy(items.iter().cycle().take(self.0.unwrap_or(items.len())).cloned().collect::<Vec<T>>())
     }
+
+    /// The array with a new first axis, along which it repeats to about that length.
+    fn rows<T: Element>(self, row: impl IntoLazy<Elem = T>) -> LazyArray<T> {
+        let row = lazy(row);
+        let rows = self.0.map_or(1, |len| len / row.size());
+        row.insert_axis(0).broadcast_to(shape!(~ rows ~* row.shape())).persist().unwrap()
+    }
 }
 
 /// Runs a case at both lengths. The reference is too slow for the long one.
-fn everywhere(case: impl Fn(Cycle)) {
-    for (place, backend) in Backend::available().iter().enumerate() {
-        with_backend(backend, || case(Cycle(None)));
-        if place > 0 {
-            with_backend(backend, || case(Cycle(Some(LONG))));
-        }
+fn everywhere(case: impl Fn(Cycle) + Sync) {
+    for threads in [1, 3] {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            for (place, backend) in Backend::available().iter().enumerate() {
+                with_backend(backend, || case(Cycle(None)));
+                if place > 0 {
+                    with_backend(backend, || case(Cycle(Some(LONG))));
+                }
+            }
+        });
     }
 }
 
@@ -54,9 +66,22 @@ fn floats_are_not_simplified() {
         let x = c.of(&[NAN, INF, -3.0, 3.0]);
         repeats(&x * 0.0, &[NAN, NAN, -0.0, 0.0]);
         repeats(lazy_kernel!(x * 0.0), &[NAN, NAN, -0.0, 0.0]);
+        let alongside = (lazy_kernel!(x * 0.0), lazy_kernel!(x * -0.0), &x * 2.0, x.sum());
+        let (plus, minus, ..) = persist(alongside).unwrap();
+        repeats(plus, &[NAN, NAN, -0.0, 0.0]);
+        repeats(minus, &[NAN, NAN, 0.0, -0.0]);
         let x = c.of(&[-0.0, INF, 0.0]);
         repeats(lazy_kernel!(x + 0.0), &[0.0, INF, 0.0]);
+        repeats(lazy_kernel!(0.0 - x), &[0.0, -INF, 0.0]);
+        repeats(lazy_kernel!(x - 0.0), &[-0.0, INF, 0.0]);
+        repeats(lazy_kernel!(-(x - x)), &[-0.0, NAN, -0.0]);
         repeats(&x - x.clone(), &[0.0, NAN, 0.0]);
+        let y = c.of(&[1.0, 5.0, f64::MAX]);
+        repeats(lazy_kernel!(y + 1e20 - 1e20), &[0.0, 0.0, f64::MAX]);
+        repeats(lazy_kernel!(y * 2.0 / 2.0), &[1.0, 5.0, INF]);
+        repeats(lazy_kernel!(y / 3.0), &[1.0 / 3.0, 5.0 / 3.0, f64::MAX / 3.0]);
+        repeats(y.cast::<f32>().cast(), &[1.0, 5.0, INF]);
+        repeats(c.of(&[f64::MIN_POSITIVE]) / 4.0, &[f64::MIN_POSITIVE / 4.0]);
         repeats(&x / x.clone(), &[NAN]);
         let [p, q, r, s] = [(); 4].map(|()| c.of(&[4097f32]));
         repeats(lazy_kernel!(p * q - r * s), &[0.0]);
@@ -72,6 +97,12 @@ fn functions_never_reach_the_padding() {
         let padded = |x: LazyArray<f64>| x.insert_axis(1).pad(1, 1, 1, 0.0);
         repeats(padded(c.of(&[0.0]).exp()), &[0.0, 1.0, 0.0]);
         repeats(padded(1.0 / c.of(&[2.0, 4.0])), &[0.0, 0.5, 0.0, 0.0, 0.25, 0.0]);
+        let ends = |x: LazyArray<i32>| {
+            let all = x.pad(0, 1, 1, 0).compute().unwrap().to_vec();
+            (all[0], all[1..all.len() - 1].iter().all(|&it| it == 4), all[all.len() - 1])
+        };
+        assert_eq!(ends(12 / c.of(&[3])), (0, true, 0));
+        assert_eq!(ends(c.of(&[0.0]).exp().cast::<i32>() * 4), (0, true, 0));
     });
 }
 
@@ -85,6 +116,13 @@ fn extremes_prefer_nan_and_then_the_first() {
         is(c.of(&[4, 9, 9]).argmax_axis(0), &[1]);
         is(c.of(&[-INF, -INF]).max(), &[-INF]);
         is(c.of(&[-INF, -INF]).argmax_axis(0), &[0]);
+        let rows = c.rows([[2.0, NAN, 9.0, NAN], [4.0, 9.0, 9.0, 4.0], [-INF; 4]]);
+        repeats(rows.max_axis(2), &[NAN, 9.0, -INF]);
+        repeats(rows.min_axis(2), &[NAN, 4.0, -INF]);
+        repeats(rows.argmax_axis(2), &[1, 1, 0]);
+        repeats(rows.transpose().argmin_axis(0).transpose(), &[1, 0, 0]);
+        is(c.of(&[i64::MIN]).argmax_axis(0), &[0]);
+        is(c.of(&[1.0]).pad(0, 0, 1, NAN).argmax_axis(0), &[c.0.unwrap_or(1) as i64]);
     });
 }
 
@@ -106,6 +144,19 @@ fn integers_wrap_and_casts_saturate() {
         let (one, minus) = (c.of(&[1u32]), c.of(&[-8]));
         repeats((&one << 32) | (&one << 40), &[0]);
         repeats(&minus >> 40, &[-1]);
+        repeats(lazy_kernel!(one << 31), &[1 << 31]);
+        repeats(lazy_kernel!((one << 32) | (one << 40)), &[0]);
+        repeats(lazy_kernel!((minus >> 32) & (minus >> 40)), &[-1]);
+        let a = c.of(&[-7, i32::MIN]);
+        repeats(lazy_kernel!(a / 2), &[-3, i32::MIN / 2]);
+        repeats(lazy_kernel!(a % 2), &[-1, 0]);
+        repeats(lazy_kernel!(a / -1), &[7, i32::MIN]);
+        repeats(a.abs(), &[7, i32::MIN]);
+        repeats(c.of(&[-7, i64::MIN]) / c.of(&[2, -1]), &[-3, i64::MIN]);
+        repeats(c.of(&[-7, i8::MIN]) / c.of(&[2, -1]), &[-3, i8::MIN]);
+        let floats = c.of(&[-1e30, -0.9, 1e30, NAN]);
+        repeats(floats.cast(), &[i32::MIN, 0, i32::MAX, 0]);
+        repeats(floats.cast(), &[0, 0, u64::MAX, 0]);
         repeats(c.of(&[-3.5, 2.9, 256.0, 1e20, f32::NAN]).cast::<u8>(), &[0, 2, 255, 255, 0]);
     });
 }
@@ -134,6 +185,21 @@ fn strides_and_empty_arrays() {
         assert_eq!((empty.transpose() + 1).compute().unwrap().shape(), [4, 0]);
         is(empty.sum_axis(1), &[]);
         is(empty.sum_axis(0), &[0; 4]);
+        let empty = zeros::<i32>([x.size(), 0]);
+        assert_eq!((&empty + 1).explain().kernels(), 0);
+        repeats(empty.sum_axis(1), &[0]);
+        repeats(empty.product_axis(1), &[1]);
+        repeats(empty.gt(0).all_axis(1), &[true]);
+        repeats(empty.gt(0).any_axis(1), &[false]);
+        fails(empty.max_axis(1), &["no greatest"]);
+        fails(empty.argmax_axis(1), &["no greatest"]);
+        fails(empty.transpose().reduce(|a, b| a + b), &["empty"]);
+
+        let (given, mut storage) = (unknown::<i32>(x.shape()), ndarray::Array1::zeros(x.size()));
+        let evaluator = Evaluator::new(&given, 3 * given.reverse(0) + 1).unwrap();
+        let reversed = storage.slice_mut(ndarray::s![..;-1]);
+        evaluator.call_into(x.compute().unwrap().view(), reversed).unwrap();
+        repeats(lazy(storage), &[4, 7, 10, 13, 16]);
     });
 }
 
@@ -164,6 +230,9 @@ fn kernels_that_look_alike_stay_apart() {
         let (up, down) = (lazy_kernel!(x + 1), lazy_kernel!(x - 1));
         repeats(up, &[2, 3]);
         repeats(down, &[0, 1]);
+        let (twice, fivefold) = persist((scaled(2), scaled(5))).unwrap();
+        repeats(twice, &[2, 4]);
+        repeats(fivefold, &[5, 10]);
     });
 }
 
@@ -178,5 +247,32 @@ fn gradients_take_one_branch() {
         let x = c.of(&[0.0]);
         repeats(slope((&x * &x + &x * &x).sqrt().maximum(0.001), &x), &[0.0]);
         repeats(slope(x.sqrt(), &x), &[INF]);
+        repeats(slope(x.powf(c.of(&[0.0])), &x), &[0.0]);
+        let (x, y) = (c.of(&[0.0; 4]), c.of(&[2.0, 0.5, 1.0, 3.0]));
+        repeats(slope(x.powf(c.of(&[0.0, 1.0, 2.0, 3.0])), &x), &[0.0, 1.0, 0.0, 0.0]);
+        repeats(slope(x.powf(&y), &y), &[0.0]);
+        let x = c.of(&[-3.0]);
+        repeats(slope(x.powf(2.0), &x), &[-6.0]);
     });
+}
+
+#[test]
+fn gradients_share_ties_and_sum_repeats() {
+    everywhere(|c| {
+        let x = c.rows([3.0, 3.0, 1.0]);
+        repeats(grad(&x.max_axis(1).sum(), &x), &[0.5, 0.5, 0.0]);
+        let picked = x.gather(1, vec![2, 0, 2, 2]) * lazy([[1.0, 2.0, 4.0, 8.0]]);
+        repeats(grad(&picked.sum(), &x), &[2.0, 0.0, 13.0]);
+        let (a, b) = (c.rows([[1.0], [2.0]]), lazy([[[10.0, 20.0, 30.0]]]));
+        let (by_a, by_b) = grad(&(&a * &b).sum(), (&a, &b));
+        assert_eq!((by_a.shape(), by_b.shape()), (a.shape(), b.shape()));
+        repeats(by_a, &[60.0]);
+        repeats(by_b, &[1.5 * a.size() as f64]);
+    });
+}
+
+#[test]
+fn ranges_that_disagree_are_never_cut() {
+    let (u, f) = (zeros::<f64>([9]), zeros::<f64>([5]));
+    fails(lazy_kernel!(i => f[i] + u[i - 1] + u[i + 1]), &["~ 5", "~ 1 8"]);
 }
