@@ -56,7 +56,9 @@ pub(crate) fn split<'a>(
 
 fn touches(left: &TokenTree, right: &TokenTree) -> bool {
     let place = |span: proc_macro::Span| (span.line(), span.column());
-    place(left.span().unwrap().end()) == place(right.span().unwrap().start())
+    // Only the compiler knows where tokens lie.
+    proc_macro::is_available()
+        && place(left.span().unwrap().end()) == place(right.span().unwrap().start())
 }
 
 struct Scanner<'a, 'i> {

@@ -5,6 +5,8 @@
 //! so expansions work whatever the user calls the dependency. A mistake expands to one
 //! `compile_error!` on the user's own tokens, and nothing here panics.
 
+#[cfg(test)]
+mod fuzz;
 mod items;
 mod kernel;
 mod linear;
