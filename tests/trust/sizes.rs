@@ -44,10 +44,9 @@ fn the_stated_limits_are_reached_and_not_passed() {
 }
 
 #[test]
-fn an_empty_result_depends_on_no_key() {
+fn keys_into_an_empty_axis_are_refused_on_every_back_end() {
     for backend in Backend::available() {
-        let scattered = zeros::<i64>([0]).scatter_add(0, vec![0, 0], 1);
-        assert_eq!(with_backend(&backend, || scattered.compute()).unwrap().shape(), [0]);
+        with_backend(&backend, || refused(zeros::<i64>([0]).scatter_add(0, [0], 1), "empty"));
     }
 }
 
@@ -127,6 +126,15 @@ fn every_operation_takes_extreme_shapes() {
     let shapes = extreme_shapes();
     let cases = |shape| OPERATIONS.iter().map(move |it| (shape, vec![it]));
     alone(|| try_all(shapes.iter().flat_map(cases)));
+}
+
+#[test]
+fn vast_tiled_plans_neither_grow_nor_overflow() {
+    let named = |start| OPERATIONS.iter().find(|it| it.name.starts_with(start)).unwrap();
+    let sliding = ["x.update", "slope", "lazy_kernel!(i j => x[i - 1"].map(named);
+    let wrapping = ["x.roll(0, 1)", "x.roll(0, i64::MIN)", "x.map"].map(named);
+    let (grid, line) = (shape!(~ 1i64 << 31 ~ 1i64 << 31), shape!(~ 1i64 << 62));
+    alone(|| try_all([(&grid, sliding.into()), (&line, wrapping.into())].into_iter()));
 }
 
 #[test]

@@ -115,12 +115,25 @@ pub struct Track {
 /// The rows that the next band of blocks still needs, which sliding moves to a track's start.
 #[derive(Clone, Debug)]
 pub struct Carry {
-    /// The byte of the scratch that they move to: one for each position of any slower axes.
-    pub starts: Vec<usize>,
+    /// The first byte of the scratch that they move to.
+    pub start: usize,
+    /// The length and the pitch in bytes of each slower axis, for whose positions they repeat.
+    pub slower: SmallVec<[(usize, usize); 2]>,
     /// How far they move.
     pub distance: usize,
     /// Their size.
     pub bytes: usize,
+}
+
+impl Carry {
+    /// The byte that they move to, for each position of the slower axes.
+    pub fn starts(&self) -> impl Iterator<Item = usize> {
+        let along = |(at, rest): (usize, usize), &(len, pitch): &(usize, usize)| {
+            (at + rest % len * pitch, rest / len)
+        };
+        let count = self.slower.iter().map(|(len, _)| len).product();
+        (0..count).map(move |number| self.slower.iter().rfold((self.start, number), along).0)
+    }
 }
 
 /// Where in the scratch a buffer's window lies.

@@ -217,14 +217,10 @@ fn add_track(program: &mut Program, places: &mut [Place], group: &mut Group, ten
         first.footprints.iter().map(|it| it.per_tick * stride_bytes(it.axis)).collect();
     let carry = group.slide.filter(|_| carried > 0 && size > 0).map(|slide| {
         let axis = first.footprints[slide.axis].axis;
-        let mut starts = vec![offset];
-        for &slower in order.iter().take_while(|&&it| it != axis) {
-            let pitch = stride_bytes(slower) as usize;
-            let along = |&start: &usize| (0..dims[slower]).map(move |at| start + at * pitch);
-            starts = starts.iter().flat_map(along).collect();
-        }
+        let slower = order.iter().take_while(|&&it| it != axis);
+        let slower = slower.map(|&it| (dims[it], stride_bytes(it) as usize)).collect();
         let distance = (tick_bytes[slide.axis] * slide.band) as usize;
-        Carry { starts, distance, bytes: carried * stride_bytes(axis) as usize }
+        Carry { start: offset, slower, distance, bytes: carried * stride_bytes(axis) as usize }
     });
     group.tracks.push(Track { tick_bytes, carry });
 }

@@ -118,7 +118,7 @@ impl Context<'_> {
             if let Some(slide) = group.slide.filter(|it| cursors[0].at - origin[it.axis] == it.band)
             {
                 for carry in group.tracks.iter().filter_map(|track| track.carry.as_ref()) {
-                    for &start in &carry.starts {
+                    for start in carry.starts() {
                         // SAFETY: both ranges lie in the track, which is as long as the two together.
                         unsafe {
                             ptr::copy(
