@@ -10,6 +10,7 @@ use super::{
 use crate::{
     array::Layout,
     backend::{Explanation, Report, Signature},
+    error::Result,
     graph::{ArrayType, Elements, Graph},
 };
 
@@ -29,7 +30,7 @@ pub(crate) fn foresee(
 }
 
 impl Cluster {
-    pub(super) fn report(&self, graph: &Graph, leaves: &[Option<Elements>]) -> Report {
+    pub(super) fn report(&self, graph: &Graph, leaves: &[Option<Elements>]) -> Result<Report> {
         let Seat { rank, ranks } = self.world.seat;
         let partition = foresee(graph, leaves, self.world.seat, self.grain);
         let (mut report, mut lines) = (Report::default(), String::new());
@@ -51,9 +52,8 @@ impl Cluster {
             }
             let meanwhile = if phase.exchange.is_some() { "meanwhile " } else { "" };
             for (when, local) in [(meanwhile, &phase.interior), ("then ", &phase.edges)] {
-                let Some(it) = local.as_ref().map(|it| self.explain_local(&partition, it)) else {
-                    continue;
-                };
+                let Some(local) = local else { continue };
+                let it = self.explain_local(&partition, local)?;
                 parts.push(format!("{when}{} kernels in {} passes", it.kernels(), it.passes()));
                 report.kernels += it.kernels();
                 report.passes += it.passes();
@@ -64,13 +64,13 @@ impl Cluster {
             _ = writeln!(lines, "phase {number}: {}", parts.join(", "));
         }
         let (nodes, exchanges) = (graph.entries.len(), partition.traffic().exchanges);
-        Report {
+        Ok(Report {
             text: format!("rank {rank} of {ranks}: {nodes} nodes, {exchanges} exchanges\n{lines}"),
             ..report
-        }
+        })
     }
 
-    fn explain_local(&self, partition: &Partition, local: &Local) -> Explanation {
+    fn explain_local(&self, partition: &Partition, local: &Local) -> Result<Explanation> {
         let places = local.targets.iter().map(|it| it.place(&partition.outline, self.world.seat));
         let signature = Signature {
             leaves: local.graph.leaves.iter().map(|leaf| Layout::row_major(leaf.dims())).collect(),

@@ -116,6 +116,6 @@ impl RemoteEngine for Cluster {
         leaves: &[Option<Elements>],
         _: &[Location],
     ) -> Result<Report> {
-        Ok(self.report(graph, leaves))
+        self.report(graph, leaves)
     }
 }
