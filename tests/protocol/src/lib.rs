@@ -17,6 +17,7 @@ mod schedule {
 }
 
 use std::{
+    ops::Range,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, Mutex},
 };
@@ -30,15 +31,20 @@ use shuttle::{
 
 #[derive(Debug)]
 pub(crate) struct Task {
-    number: usize,
+    shard: usize,
     home: usize,
     predecessors: u32,
     successors: Vec<u32>,
 }
 
+impl Task {
+    fn new(_groups: Range<usize>, shard: usize, home: usize) -> Self {
+        Self { shard, home, predecessors: 0, successors: Vec::new() }
+    }
+}
+
 fn random_graph(count: usize, seats: usize) -> Vec<Task> {
-    let task = |number| Task { number, home: below(seats), predecessors: 0, successors: vec![] };
-    let mut tasks: Vec<Task> = (0..count).map(task).collect();
+    let mut tasks: Vec<Task> = (0..count).map(|it| Task::new(0..0, it, below(seats))).collect();
     for later in 0..count {
         for earlier in (0..later).filter(|_| below(3) == 0) {
             tasks[earlier].successors.push(later as u32);
@@ -72,11 +78,11 @@ fn check_run(depth: usize) {
     let tasks = random_graph(1 + below(6), seats);
     let (stages, present) = (Mutex::new(vec![Stage::Waiting; tasks.len()]), Mutex::new(0));
     let advance = |task: &Task, from, to| {
-        assert_eq!(std::mem::replace(&mut stages.lock().unwrap()[task.number], to), from);
+        assert_eq!(std::mem::replace(&mut stages.lock().unwrap()[task.shard], to), from);
     };
     let run = |task: &Task| {
         advance(task, Stage::Waiting, Stage::Running);
-        for earlier in tasks.iter().filter(|it| it.successors.contains(&(task.number as u32))) {
+        for earlier in tasks.iter().filter(|it| it.successors.contains(&(task.shard as u32))) {
             advance(earlier, Stage::Done, Stage::Done);
         }
         (0..below(3) * below(12)).for_each(|_| switch());
@@ -86,8 +92,8 @@ fn check_run(depth: usize) {
         }
         advance(task, Stage::Running, if fate < 2 { Stage::Failed } else { Stage::Done });
         match fate {
-            0 => Err(task.number),
-            1 => panic::resume_unwind(Box::new(task.number)),
+            0 => Err(task.shard),
+            1 => panic::resume_unwind(Box::new(task.shard)),
             _ => Ok(()),
         }
     };
@@ -110,7 +116,18 @@ fn check_run(depth: usize) {
     }
 }
 
-/// One or two callers, in the pool or outside it, make two runs each. The pool may have no thread
+/// The run that a routine makes, of parts that wait for nothing.
+fn check_sharing() {
+    let calls = Mutex::new(vec![0; below(4)]);
+    let count = calls.lock().unwrap().len();
+    workers::share(count, &|part| {
+        switch();
+        calls.lock().unwrap()[part] += 1;
+    });
+    assert_eq!(calls.into_inner().unwrap(), vec![1; count]);
+}
+
+/// One or two callers, in the pool or outside it, make three runs each. The pool may have no thread
 /// to spare.
 fn scene() {
     let pool = Arc::<Pool>::default();
@@ -121,6 +138,7 @@ fn scene() {
     let call = |pool: &Arc<Pool>| {
         pool.enter(below(2) == 0);
         (0..2).for_each(|_| check_run(1));
+        check_sharing();
     };
     let helpers: Vec<_> = (0..below(4)).map(|_| start(Pool::serve)).collect();
     let callers: Vec<_> = (0..=below(2)).map(|_| start(call)).collect();

@@ -213,6 +213,11 @@ pub mod rayon {
         }
     }
 
+    /// Whether or not so many are free.
+    pub fn current_num_threads() -> usize {
+        3
+    }
+
     pub fn spawn(job: impl FnOnce() + Send + 'static) {
         let (pool, _) = current();
         pool.queue.lock().jobs.push(Box::new(job));
