@@ -148,9 +148,10 @@ pub mod parking_lot {
             }
         }
 
-        /// A wait that ends by itself is no more than a pause.
-        pub fn wait_for<T>(&self, guard: &mut MutexGuard<T>, _: Duration) {
+        /// A wait that ends by itself is no more than a pause. It says that it timed out.
+        pub fn wait_for<T>(&self, guard: &mut MutexGuard<T>, _: Duration) -> bool {
             MutexGuard::unlocked(guard, thread::yield_now);
+            true
         }
     }
 }
