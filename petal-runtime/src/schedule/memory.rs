@@ -254,6 +254,11 @@ impl Colouring<'_> {
     /// stores that interleave with it are done.
     fn run_bytes(&self, cuts: &[Axis], sweep: &Sweep, store: &Access) -> usize {
         let (buffer, lengths) = (&self.program[store.buffer], sweep.call_lengths(cuts));
+        let lies_alike = |load: &Access| {
+            let it = &self.program[load.buffer];
+            it.layout.strides == buffer.layout.strides || it.layout.len() == 1
+        };
+        let is_one_loop = sweep.kernel.loads.iter().all(lies_alike);
         let mut bytes = buffer.dtype.size();
         for &axis in buffer.axis_order().iter().rev() {
             let along = |(iteration, step): (usize, i64)| {
@@ -261,7 +266,9 @@ impl Colouring<'_> {
             };
             let len = store.map.terms(axis).next().map_or(1, along);
             bytes = bytes.saturating_mul(len);
-            if len < buffer.dims()[axis] {
+            // A loop that ends within a cache line writes that one through the cache.
+            let is_ragged = !is_one_loop && bytes >= PADDED_ROW_BYTES && !bytes.is_multiple_of(64);
+            if len < buffer.dims()[axis] || is_ragged {
                 break;
             }
         }
