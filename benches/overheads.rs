@@ -34,7 +34,8 @@ fn code_generation() -> Result<()> {
     for variant in 0..101 {
         let plan = || {
             let kernel = fifty_operations(&x, &y, variant);
-            best(1, || kernel.explain())
+            // A new back end has no plans.
+            with_backend(&Backend::native(), || best(1, || kernel.compute().unwrap()))
         };
         let before = compilations();
         let (cold, warm) = (plan(), plan());

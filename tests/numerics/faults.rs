@@ -88,6 +88,6 @@ fn a_large_program_settles_its_faults_in_fused_loops() {
 fn a_vast_array_that_two_full_reductions_read_is_not_stored() {
     let x = lazy(vec![1.0f64; 100_000]);
     let pairs = lazy_kernel!(i j => (x[i] - x[j]).exp().sin());
-    let plan = format!("{:#}", explain(&(&pairs - pairs.max()).sum()));
+    let plan = format!("{:#}", explain((&pairs - pairs.max()).sum()));
     assert!(!plan.contains("[100000, 100000]"), "{plan}");
 }
