@@ -87,6 +87,23 @@ fn the_tree_does_not_depend_on_the_threads() {
 }
 
 #[test]
+fn odd_lengths_keep_the_tree_in_every_layout() {
+    let short = (1..=35).flat_map(|height| [1, 3, 9].map(|width| (height, width)));
+    for (height, width) in short.chain([(4099, 7), (4099, 17), (40_001, 2), (19, 4099)]) {
+        let (x, expected) = matrix(height, width);
+        let rows = x.transpose().compute().unwrap();
+        let by_columns = ndarray::Array2::from_shape_vec((width, height), rows.to_vec()).unwrap();
+        let by_columns = lazy(by_columns.reversed_axes());
+        let number = |text: String| text.parse::<i64>().unwrap();
+        let texts =
+            x.map(|it| it.to_string()).reduce(move |a, b| mix(number(a), number(b)).to_string());
+        for reduced in [x.reduce(mix), by_columns.reduce(mix), texts.map(number)] {
+            assert_eq!(reduced.compute().unwrap().to_vec(), expected, "{height} by {width}");
+        }
+    }
+}
+
+#[test]
 fn built_in_reductions_take_all_axes_or_some() {
     let a = lazy(A);
     check(a.sum(), 10);

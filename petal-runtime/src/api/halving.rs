@@ -1,27 +1,29 @@
 //! Reductions with a Rust closure, which follow the halving tree whatever the number of threads.
 //!
-//! The array is a matrix with a row for each index of axis 0. Bands of columns are reduced apart.
-//! The top of the tree cuts a band into tasks. Each follows the tree down to a few rows, which it
-//! combines in vectors, or in a narrow band to blocks that it walks column by column.
+//! The array is a matrix with a row for each index of axis 0. Bands of columns are reduced apart,
+//! and the top of the tree cuts a band into tasks. Each follows the tree down to subtrees small
+//! enough to be straight-line code, which runs along the rows in vectors, or column by column.
 
-use std::{ops::Range, slice::from_ref, sync::Arc};
+use std::{mem, ops::Range, slice::from_ref, sync::Arc};
 
 use super::{LazyArray, custom::routine, dense};
 use crate::{
     array::{AllocError, Array, Element, Strided, with_wide_vectors},
     backend::routines::share_out,
     error::Error,
-    graph::build,
+    graph::{Routine, build},
 };
 
-const BAND_COLUMNS: usize = 512;
+const BAND_COLUMNS: usize = 4096;
 /// So many are reduced at a time, which bounds the partial results.
-const ROUND_COLUMNS: usize = 128 * BAND_COLUMNS;
-/// The fewest columns that are worth vectors, and with fewer, the rows that stay in cache.
-const WIDE: usize = 64;
-const BLOCK_ROWS: usize = 512;
-/// About the elements in a task.
+const ROUND_COLUMNS: usize = 64 * BAND_COLUMNS;
+/// The fewest columns that are worth vectors.
+const WIDE: usize = 8;
+/// The most elements that stay in cache while they are walked column by column.
+const BLOCK_ELEMENTS: usize = 1 << 12;
+/// The fewest elements in a task, and the most tasks for each thread.
 const TASK_ELEMENTS: usize = 1 << 14;
+const TASKS_EACH: usize = 8;
 
 /// The two halves of some rows. The lower takes the odd one.
 fn halves(rows: &Range<usize>) -> [Range<usize>; 2] {
@@ -29,92 +31,206 @@ fn halves(rows: &Range<usize>) -> [Range<usize>; 2] {
     [rows.start..middle, middle..rows.end]
 }
 
+/// The halving tree of `N` elements, without a branch.
+trait Subtree<T, const N: usize> {
+    /// Reduces the element at `first` and those that follow it at intervals of `step`.
+    ///
+    /// # Safety
+    ///
+    /// All `N` of them may be read.
+    unsafe fn halve(&self, first: *const T, step: usize) -> T;
+}
+
+impl<T: Clone, F> Subtree<T, 1> for F {
+    #[inline(always)]
+    unsafe fn halve(&self, first: *const T, _: usize) -> T {
+        // SAFETY: the caller vouches for the element.
+        unsafe { (*first).clone() }
+    }
+}
+
+macro_rules! subtrees {
+    ($($count:literal)*) => {$(
+        impl<T: Clone, F: Fn(T, T) -> T> Subtree<T, $count> for F {
+            #[inline]
+            unsafe fn halve(&self, first: *const T, step: usize) -> T {
+                const HIGH: usize = $count / 2;
+                const LOW: usize = $count - HIGH;
+                // SAFETY: the halves have the elements that the caller vouches for.
+                unsafe {
+                    let low = Subtree::<T, LOW>::halve(self, first, step);
+                    self(low, Subtree::<T, HIGH>::halve(self, first.add(LOW * step), step))
+                }
+            }
+        }
+    )*};
+}
+
+subtrees!(2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+
+/// Reduces `count` elements, one or more, that lie `step` apart, which is 1 if `DENSE`.
+///
+/// # Safety
+///
+/// They may all be read.
+unsafe fn column<T: Clone, const DENSE: bool>(
+    f: &impl Fn(T, T) -> T,
+    first: *const T,
+    step: usize,
+    count: usize,
+) -> T {
+    let step = if DENSE { 1 } else { step };
+    macro_rules! by_count {
+        ($($count:literal)*) => {
+            // SAFETY: each arm reads the `count` elements that the caller vouches for.
+            unsafe {
+                match count {
+                    $($count => Subtree::<T, $count>::halve(f, first, step),)*
+                    _ => {
+                        let low = count.div_ceil(2);
+                        let middle = first.add(low * step);
+                        let lower = column::<T, DENSE>(f, first, step, low);
+                        f(lower, column::<T, DENSE>(f, middle, step, count - low))
+                    }
+                }
+            }
+        };
+    }
+    by_count!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
+}
+
+/// Reduces `count` rows, one or more, of `len` elements side by side, and pushes the result.
+///
+/// What lies on `stack` is the path through the tree, so one allocation serves a whole task. It is
+/// meant for elements without a destructor: a panic would leak others.
+///
+/// # Safety
+///
+/// The rows begin `step` apart and may be read. The stack has room for `1 + ceil(log2(count / 8))`
+/// more rows, and at least one.
+unsafe fn rows<T: Clone>(
+    f: &impl Fn(T, T) -> T,
+    first: *const T,
+    [step, count, len]: [usize; 3],
+    stack: &mut Vec<T>,
+) {
+    let below = stack.len();
+    let top = stack.as_mut_ptr().wrapping_add(below);
+    macro_rules! by_count {
+        ($($count:literal)*) => {
+            // SAFETY: each arm reads the caller's rows, and initialises the row at `top`. The upper
+            // half needs one row less than the whole, and its elements are moved out only once.
+            unsafe {
+                match count {
+                    $($count => fill(top, len, #[inline(always)] move |at| {
+                        Subtree::<T, $count>::halve(f, first.add(at), step)
+                    }),)*
+                    _ => {
+                        let low = count.div_ceil(2);
+                        rows(f, first, [step, low, len], stack);
+                        rows(f, first.add(low * step), [step, count - low, len], stack);
+                        fill(top, len, move |at| f(top.add(at).read(), top.add(len + at).read()));
+                    }
+                }
+                stack.set_len(below + len);
+            }
+        };
+    }
+    by_count!(1 2 3 4 5 6 7 8);
+}
+
+/// Writes `len` elements in a loop that vectorises.
+///
+/// # Safety
+///
+/// There is room for them at `first`.
+#[inline(always)]
+unsafe fn fill<T>(first: *mut T, len: usize, element: impl Fn(usize) -> T) {
+    with_wide_vectors(
+        #[inline(always)]
+        move || {
+            // A local is known not to change under the writes.
+            let element = element;
+            for at in 0..len {
+                // SAFETY: the caller vouches for the slot.
+                unsafe { first.add(at).write(element(at)) };
+            }
+        },
+    );
+}
+
 struct Matrix<'a, T, F> {
     elements: &'a [T],
+    height: usize,
     width: usize,
+    /// Whether it is the columns that have no gaps, rather than the rows.
+    is_transposed: bool,
     combine: &'a F,
 }
 
 impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
-    /// Reduces one to four elements of a column, from the element at `first` down.
-    #[inline(always)]
-    fn few(&self, first: usize, count: usize) -> T {
-        let (f, at) = (self.combine, |row: usize| self.elements[first + row * self.width].clone());
-        match count {
-            1 => at(0),
-            2 => f(at(0), at(1)),
-            3 => f(f(at(0), at(1)), at(2)),
-            _ => f(f(at(0), at(1)), f(at(2), at(3))),
-        }
-    }
-
-    /// As [`Self::few`], for any number.
-    fn column(&self, first: usize, count: usize) -> T {
-        let (low, high) = (count.div_ceil(2), count / 2);
-        let middle = first + low * self.width;
-        match count {
-            ..=4 => self.few(first, count),
-            5..=8 => (self.combine)(self.few(first, low), self.few(middle, high)),
-            _ => (self.combine)(self.column(first, low), self.column(middle, high)),
-        }
-    }
-
-    /// Reduces four to eight rows side by side.
-    fn rows(&self, rows: &Range<usize>, columns: &Range<usize>) -> Vec<T> {
-        let row = |row: usize| &self.elements[row * self.width..][columns.clone()];
-        let f = self.combine;
-        let few = |rows: Range<usize>| -> Vec<T> {
-            let [a, b] = [0, 1].map(|it| row(rows.start + it).iter().cloned());
-            let (c, d) = (row(rows.end - 2).iter().cloned(), row(rows.end - 1).iter().cloned());
-            match rows.len() {
-                2 => a.zip(b).map(|(a, b)| f(a, b)).collect(),
-                3 => a.zip(b).zip(d).map(|((a, b), d)| f(f(a, b), d)).collect(),
-                _ => a.zip(b).zip(c.zip(d)).map(|((a, b), (c, d))| f(f(a, b), f(c, d))).collect(),
-            }
-        };
-        let [low, high] = halves(rows).map(few);
-        self.join(low, high)
-    }
-
     fn join(&self, low: Vec<T>, high: Vec<T>) -> Vec<T> {
-        with_wide_vectors(|| low.into_iter().zip(high).map(|(a, b)| (self.combine)(a, b)).collect())
+        low.into_iter().zip(high).map(|(a, b)| (self.combine)(a, b)).collect()
     }
 
-    fn block(&self, rows: Range<usize>, columns: &Range<usize>) -> Vec<T> {
-        if rows.len() < 4 || (columns.len() < WIDE && rows.len() <= BLOCK_ROWS) {
-            let reduce = |column| self.column(rows.start * self.width + column, rows.len());
-            return columns.clone().map(reduce).collect();
+    fn block(&self, part: Range<usize>, columns: &Range<usize>) -> Vec<T> {
+        let (down, across) = if self.is_transposed { (1, self.height) } else { (self.width, 1) };
+        let (count, len) = (part.len(), columns.len());
+        assert!(count > 0 && len > 0);
+        let at = |row: usize, column: usize| row * down + column * across;
+        let span = at(part.start, columns.start)..=at(part.end - 1, columns.end - 1);
+        let first = self.elements[span].as_ptr();
+        if across == 1 && len >= WIDE && !mem::needs_drop::<T>() {
+            let depth = count.div_ceil(8).next_power_of_two().ilog2() as usize;
+            let mut stack = Vec::with_capacity((1 + depth) * len);
+            // SAFETY: the rows lie within the span, and the stack has the room.
+            unsafe { rows(self.combine, first, [down, count, len], &mut stack) };
+            return stack;
         }
-        if rows.len() <= 8 {
-            return self.rows(&rows, columns);
+        if down == 1 || count * len <= BLOCK_ELEMENTS || count < 32 {
+            // SAFETY: the column lies within the span.
+            let reduce = |it| unsafe {
+                match down {
+                    1 => column::<T, true>(self.combine, first.add(at(0, it)), down, count),
+                    _ => column::<T, false>(self.combine, first.add(at(0, it)), down, count),
+                }
+            };
+            return (0..len).map(reduce).collect();
         }
-        let [low, high] = halves(&rows).map(|rows| self.block(rows, columns));
+        let [low, high] = halves(&part).map(|part| self.block(part, columns));
         self.join(low, high)
     }
 
-    fn reduce(&self, height: usize) -> Result<Vec<T>, AllocError> {
+    fn reduce(&self) -> Result<Vec<T>, AllocError> {
         let mut reduced = dense::room_for(&[self.width])?;
         for first in (0..self.width).step_by(ROUND_COLUMNS) {
-            let bands = self.bands(height, first..self.width.min(first + ROUND_COLUMNS));
+            let bands = self.bands(first..self.width.min(first + ROUND_COLUMNS));
             bands.into_iter().for_each(|band| reduced.extend(band));
         }
         Ok(reduced)
     }
 
-    fn bands(&self, height: usize, columns: Range<usize>) -> Vec<Vec<T>> {
-        let band_size = |rows: usize| rows * columns.len().min(BAND_COLUMNS);
-        let bands = columns.len().div_ceil(BAND_COLUMNS);
-        let mut parts = Vec::from_iter(std::iter::once(0..height));
-        while band_size(parts[0].len()) >= 2 * TASK_ELEMENTS && bands * parts.len() < 1024 {
+    fn bands(&self, columns: Range<usize>) -> Vec<Vec<T>> {
+        // Tasks keep to whole runs of memory where they can.
+        let widest = match self.is_transposed {
+            true => TASK_ELEMENTS.div_ceil(self.height).min(BAND_COLUMNS),
+            false => BAND_COLUMNS,
+        };
+        let width = columns.len().div_ceil(columns.len().div_ceil(widest));
+        let bands = columns.len().div_ceil(width);
+        let mut parts = Vec::from_iter(std::iter::once(0..self.height));
+        while parts[0].len() * width >= 2 * TASK_ELEMENTS
+            && bands * parts.len() < TASKS_EACH * rayon::current_num_threads()
+        {
             parts = parts.iter().flat_map(halves).collect();
         }
         let task = |task: usize| {
-            let first = columns.start + task / parts.len() * BAND_COLUMNS;
-            let columns = first..columns.end.min(first + BAND_COLUMNS);
+            let first = columns.start + task / parts.len() * width;
+            let columns = first..columns.end.min(first + width);
             self.block(parts[task % parts.len()].clone(), &columns)
         };
         let mut level: Vec<_> =
-            share_out(bands * parts.len(), 2 * band_size(parts[0].len()), &task).collect();
+            share_out(bands * parts.len(), 2 * parts[0].len() * width, &task).collect();
         while level.len() > bands {
             let mut below = level.into_iter();
             level = std::iter::from_fn(|| Some(self.join(below.next()?, below.next()?))).collect();
@@ -127,9 +243,12 @@ fn reduce_first_axis<T: Element>(
     array: &Strided,
     combine: &(impl Fn(T, T) -> T + Sync),
 ) -> Result<Array<T>, AllocError> {
-    let (elements, dims) = (&*dense::row_major(array.view::<T>())?, &array.layout().dims);
-    let matrix = Matrix { elements, width: elements.len() / dims[0], combine };
-    dense::shaped(&dims[1..], matrix.reduce(dims[0])?)
+    let (view, dims) = (array.view::<T>(), &array.layout().dims);
+    let is_transposed = array.layout().is_transposed_matrix();
+    let elements = &*dense::row_major(if is_transposed { view.reversed_axes() } else { view })?;
+    let (height, width) = (dims[0], elements.len() / dims[0]);
+    let matrix = Matrix { elements, height, width, is_transposed, combine };
+    dense::shaped(&dims[1..], matrix.reduce()?)
 }
 
 impl<T: Element> LazyArray<T> {
@@ -158,7 +277,7 @@ impl<T: Element> LazyArray<T> {
             (0..count).try_fold(value.clone(), |value, _| {
                 let (f, shape) = (f.clone(), build::without_first_axis(value.shape(), at)?);
                 let reduce = move |inputs: &[Strided]| reduce_first_axis(&inputs[0], &*f);
-                routine("reduce", from_ref(&value), &shape, reduce, at)
+                routine(Routine::REDUCE, from_ref(&value), &shape, reduce, at)
             })
         })
     }

@@ -76,6 +76,11 @@ impl Layout {
                 fits
             })
     }
+
+    /// Whether it has two axes, and would be row-major with them swapped.
+    pub(crate) fn is_transposed_matrix(&self) -> bool {
+        matches!((&*self.dims, &*self.strides), (&[height, _], &[1, across]) if across == height as isize)
+    }
 }
 
 /// The number of elements, unless the non-zero dimensions multiply past `isize::MAX` (invariant 4).

@@ -1,6 +1,7 @@
 //! Operations on whole arrays, which run as Rust code between kernels.
 
 use super::Fold;
+use crate::array::Layout;
 
 /// What a [`super::Kind::Routine`] node does to its stored inputs. No element is a 16-bit float.
 ///
@@ -28,9 +29,16 @@ impl Routine {
     /// The name of a function of the user's own, which takes its arrays as they lie.
     pub const USER: &str = "custom";
 
-    /// Whether it needs its inputs in row-major order, and would otherwise copy them.
-    pub fn walks_rows(&self) -> bool {
-        *self != Self::Custom(Self::USER)
+    /// The name of a reduction with a closure.
+    pub const REDUCE: &str = "reduce";
+
+    /// Whether it would copy an input that lies so into row-major order.
+    pub fn would_copy(&self, layout: &Layout) -> bool {
+        match *self {
+            Self::Custom(Self::USER) => false,
+            Self::Custom(Self::REDUCE) if layout.is_transposed_matrix() => false,
+            _ => !layout.is_row_major(),
+        }
     }
 }
 

@@ -184,12 +184,11 @@ impl Fusion<'_> {
     /// An input of a routine. One that walks along rows gets a leaf in another layout as a copy,
     /// which a kernel makes faster than it could.
     fn whole_input(&mut self, entry: u32, input: ArrayId) -> Origin {
-        let walks_rows = match self.survey.entry(entry).form.kind() {
-            Kind::Routine(routine) => routine.walks_rows(),
-            _ => false,
-        };
         let (array, is_leaf) = (self.survey.array(input), self.survey.producer(input).is_none());
-        if walks_rows && is_leaf && !self.program[BufferId(input.0)].layout.is_row_major() {
+        if let Kind::Routine(routine) = self.survey.entry(entry).form.kind()
+            && is_leaf
+            && routine.would_copy(&self.program[BufferId(input.0)].layout)
+        {
             let dims = array.dims();
             let copy = self.program.add_temporary(array.dtype, &dims, Reason::RustCode);
             self.start_copy(None, &[(input, copy)], &seams::whole(&dims));
