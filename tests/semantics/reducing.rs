@@ -63,7 +63,7 @@ fn matrix(height: usize, width: usize) -> (LazyArray<i64>, Vec<i64>) {
 
 #[test]
 fn tree_reduce_follows_the_same_tree_with_one_call_for_each_level() {
-    for height in (1..=33).chain([100, 1001]) {
+    for height in (1..=33).chain([100, 1001, 2049, 4095, 5003, 8191]) {
         let (x, expected) = matrix(height, 2);
         let calls = std::cell::Cell::new(0);
         let reduced = x.reshape(transform!(i => 2 * i - 5)).tree_reduce(|low, high| {
@@ -73,6 +73,17 @@ fn tree_reduce_follows_the_same_tree_with_one_call_for_each_level() {
         assert_eq!(calls.get(), height.next_power_of_two().ilog2());
         check(reduced, expected);
     }
+}
+
+#[test]
+fn a_deep_tree_differentiates() {
+    let x = lazy(vec![1.0f64; 2051]);
+    let total = x.tree_reduce(|low, high| low - high);
+    let [slopes] = compute([grad(&total, &x)]).unwrap();
+    // The tree is linear, so each slope is the sign that its element gets.
+    let weighted =
+        slopes.to_vec().iter().zip(0..).map(|(sign, at)| sign * f64::from(at)).sum::<f64>();
+    check(indices(&x, 0).cast::<f64>().reduce(|low, high| low - high), weighted);
 }
 
 #[test]

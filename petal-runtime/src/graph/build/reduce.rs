@@ -224,11 +224,14 @@ pub fn tree_reduce(values: &[Value], combine: &mut Combine, at: Location) -> Res
     let mut width = 1 << len.ilog2();
     if width < len {
         let shape = rest.enlarge(Range::upto(width));
+        let spans = lowest_spans(len, at)?;
         let leaves = |leaf| -> Result<Vec<_>> {
-            level.iter().map(|value| lowest_level(leaf, from_ref(value), len, &shape, at)).collect()
+            let pick =
+                |value: &Value| lowest_level(leaf, &[spans.clone(), value.clone()], &shape, at);
+            level.iter().map(pick).collect()
         };
         let (low, high) = (leaves(Leaf::First)?, leaves(Leaf::Last)?);
-        let is_pair = lowest_level(Leaf::IsPair, &[], len, &shape, at)?;
+        let is_pair = lowest_level(Leaf::IsPair, from_ref(&spans), &shape, at)?;
         let choose = |(merged, alone): (&Value, &Value)| {
             apply(Op::Select, &[&is_pair, merged, alone].map(Operand::from), at)
         };
@@ -255,21 +258,16 @@ enum Leaf {
     IsPair,
 }
 
-/// A map over that level, whose nodes lie along axis 0 of `shape`. The tree has `len` elements.
-fn lowest_level(
-    leaf: Leaf,
-    input: &[Value],
-    len: usize,
-    shape: &Shape,
-    at: Location,
-) -> Result<Value> {
-    node("leaves", (leaf, len, shape.ranges()), input, at, || {
+/// The span of each node at `depth` in the halving tree of `len` elements: twice the position of
+/// its first element, plus 1 if it has more than `small` of them.
+fn spans(len: usize, depth: u32, small: usize, at: Location) -> Result<Value> {
+    node("spans", (len, depth, small), &[], at, || {
         let mut expr = ExprBuilder::default();
         let [zero, one] = [0, 1].map(|bits| expr.push(Prim::I64, Instr::Const(bits)));
-        let path = expr.push(Prim::I64, Instr::Index(0));
-        let (mut start, mut size) = (zero, expr.push(Prim::I64, Instr::Size(len as u64)));
+        let [mut size, small] = [len, small].map(|it| expr.push(Prim::I64, Instr::Size(it as u64)));
+        let (path, mut start) = (expr.push(Prim::I64, Instr::Index(0)), zero);
         // Each bit of a node's number says which half to descend into.
-        for bit in (0..len.ilog2()).rev() {
+        for bit in (0..depth).rev() {
             let mask = expr.push(Prim::I64, Instr::Const(1 << bit));
             let masked = expr.apply(Op::And, &[path, mask]);
             let is_high = expr.apply(Op::Ne, &[masked, zero]);
@@ -279,23 +277,63 @@ fn lowest_level(
             start = expr.apply(Op::Add, &[start, skipped]);
             size = expr.apply(Op::Select, &[is_high, high, low]);
         }
+        let is_large = expr.apply(Op::Lt, &[small, size]);
+        let extra = expr.apply(Op::Select, &[is_large, one, zero]);
+        let twice = expr.apply(Op::Add, &[start, start]);
+        let span = expr.apply(Op::Add, &[twice, extra]);
+        Ok(map_form(expr, span.into(), Vec::new(), Shape::from_dimensions(&[1 << depth])))
+    })
+}
+
+/// The [`spans`] of the lowest full level, where the large nodes are the pairs.
+///
+/// The subtrees at any one depth come in only two sizes. So a deep tree is put together from its
+/// top half and those two, which spares each node the walk from the root.
+fn lowest_spans(len: usize, at: Location) -> Result<Value> {
+    const MAX_WALK: u32 = 10;
+    let depth = len.ilog2();
+    if depth <= MAX_WALK {
+        return spans(len, depth, 1, at);
+    }
+    let (above, below) = (depth / 2, depth.div_ceil(2));
+    let (small, shape) = (len >> above, Shape::from_dimensions(&[1 << above, 1 << below]));
+    let top = moves::repeat(&spans(len, above, small, at)?, &shape, &[1], at)?;
+    let subtree = |len| moves::repeat(&spans(len, below, 1, at)?, &shape, &[0], at);
+    let with = |op: Op, value: &Value, it: i64| apply(op, &[value.into(), it.into()], at);
+    let is_large = with(Op::Eq, &with(Op::And, &top, 1)?, 1)?;
+    let choice = [&is_large, &subtree(small + 1)?, &subtree(small)?];
+    let within = apply(Op::Select, &choice.map(Operand::from), at)?;
+    let spans = apply(Op::Add, &[(&with(Op::And, &top, !1)?).into(), (&within).into()], at)?;
+    moves::rearrange(&spans, &Shape::from_dimensions(&[1 << depth]), at)
+}
+
+/// A map over that level, whose nodes lie along axis 0 of `shape`. The inputs are their
+/// [`lowest_spans`], and the elements if it picks any.
+fn lowest_level(leaf: Leaf, inputs: &[Value], shape: &Shape, at: Location) -> Result<Value> {
+    node("leaves", (leaf, shape.ranges()), inputs, at, || {
+        let mut expr = ExprBuilder::default();
+        let mut reads = vec![Read { input: 0, map: Affine::selecting(shape.rank(), [0]) }];
+        let one = expr.push(Prim::I64, Instr::Const(1));
+        let span = expr.push(Prim::I64, Instr::Load { read: 0, part: 0 });
         let position = match leaf {
             Leaf::IsPair => {
-                let is_pair = expr.apply(Op::Lt, &[one, size]);
-                return Ok(map_form(expr, is_pair.into(), Vec::new(), shape.clone()));
+                let extra = expr.apply(Op::And, &[span, one]);
+                let is_pair = expr.apply(Op::Eq, &[extra, one]);
+                return Ok(map_form(expr, is_pair.into(), reads, shape.clone()));
             }
-            Leaf::First => start,
+            Leaf::First => expr.apply(Op::Shr, &[span, one]),
             Leaf::Last => {
-                let extra = expr.apply(Op::Shr, &[size, one]);
-                expr.apply(Op::Add, &[start, extra])
+                let rounded = expr.apply(Op::Add, &[span, one]);
+                expr.apply(Op::Shr, &[rounded, one])
             }
         };
-        let element = Parts::push(&mut expr, input[0].dtype(), |part| Instr::Gather {
-            read: 0,
+        let element = Parts::push(&mut expr, inputs[1].dtype(), |part| Instr::Gather {
+            read: 1,
             part,
             keys: Box::new([Key { axis: 0, position }]),
         });
         let map = Affine::diagonal((0..shape.rank()).map(|axis| (0, i64::from(axis != 0))));
-        Ok(map_form(expr, element, vec![Read { input: 0, map }], shape.clone()))
+        reads.push(Read { input: 1, map });
+        Ok(map_form(expr, element, reads, shape.clone()))
     })
 }
