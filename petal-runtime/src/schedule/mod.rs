@@ -17,6 +17,7 @@ mod memory;
 mod model;
 mod periodic;
 mod prefetch;
+mod profile;
 mod ready;
 mod scratch;
 mod settings;
