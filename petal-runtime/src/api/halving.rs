@@ -173,7 +173,7 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
         low.into_iter().zip(high).map(|(a, b)| (self.combine)(a, b)).collect()
     }
 
-    fn block(&self, part: Range<usize>, columns: &Range<usize>) -> Vec<T> {
+    fn block(&self, part: Range<usize>, columns: &Range<usize>) -> Result<Vec<T>, AllocError> {
         let (down, across) = if self.is_transposed { (1, self.height) } else { (self.width, 1) };
         let (count, len) = (part.len(), columns.len());
         assert!(count > 0 && len > 0);
@@ -182,10 +182,10 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
         let first = self.elements[span].as_ptr();
         if across == 1 && len >= WIDE && !mem::needs_drop::<T>() {
             let depth = count.div_ceil(8).next_power_of_two().ilog2() as usize;
-            let mut stack = Vec::with_capacity((1 + depth) * len);
+            let mut stack = dense::room_for(&[(1 + depth) * len])?;
             // SAFETY: the rows lie within the span, and the stack has the room.
             unsafe { rows(self.combine, first, [down, count, len], &mut stack) };
-            return stack;
+            return Ok(stack);
         }
         if down == 1 || count * len <= BLOCK_ELEMENTS || count < 32 {
             // SAFETY: the column lies within the span.
@@ -195,22 +195,24 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
                     _ => column::<T, false>(self.combine, first.add(at(0, it)), down, count),
                 }
             };
-            return (0..len).map(reduce).collect();
+            let mut reduced = dense::room_for(&[len])?;
+            reduced.extend((0..len).map(reduce));
+            return Ok(reduced);
         }
         let [low, high] = halves(&part).map(|part| self.block(part, columns));
-        self.join(low, high)
+        Ok(self.join(low?, high?))
     }
 
     fn reduce(&self) -> Result<Vec<T>, AllocError> {
         let mut reduced = dense::room_for(&[self.width])?;
         for first in (0..self.width).step_by(ROUND_COLUMNS) {
-            let bands = self.bands(first..self.width.min(first + ROUND_COLUMNS));
+            let bands = self.bands(first..self.width.min(first + ROUND_COLUMNS))?;
             bands.into_iter().for_each(|band| reduced.extend(band));
         }
         Ok(reduced)
     }
 
-    fn bands(&self, columns: Range<usize>) -> Vec<Vec<T>> {
+    fn bands(&self, columns: Range<usize>) -> Result<Vec<Vec<T>>, AllocError> {
         // Tasks keep to whole runs of memory where they can.
         let widest = match self.is_transposed {
             true => TASK_ELEMENTS.div_ceil(self.height).min(BAND_COLUMNS),
@@ -229,13 +231,15 @@ impl<T: Element, F: Fn(T, T) -> T + Sync> Matrix<'_, T, F> {
             let columns = first..columns.end.min(first + width);
             self.block(parts[task % parts.len()].clone(), &columns)
         };
-        let mut level: Vec<_> =
-            share_out(bands * parts.len(), 2 * parts[0].len() * width, &task).collect();
+        let mut level = Vec::with_capacity(bands * parts.len());
+        for block in share_out(bands * parts.len(), 2 * parts[0].len() * width, &task) {
+            level.push(block?);
+        }
         while level.len() > bands {
             let mut below = level.into_iter();
             level = std::iter::from_fn(|| Some(self.join(below.next()?, below.next()?))).collect();
         }
-        level
+        Ok(level)
     }
 }
 
